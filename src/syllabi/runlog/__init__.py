@@ -1,0 +1,1 @@
+"""The record of runs on disk, written by studies and adapters and read by the report."""

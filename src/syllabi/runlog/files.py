@@ -1,0 +1,45 @@
+"""Safe file names, and writes that leave either the old file or the new one."""
+
+import hashlib
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from syllabi.errors import InputError
+
+_RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
+
+
+def file_name(label: str) -> str:
+    """A portable name for `label`. Different labels get different names, even without case."""
+    slug = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:60]
+    if slug == label and not _RESERVED_ON_WINDOWS.fullmatch(slug):
+        return slug
+    return f"{slug}_{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path`, so that a crash or a full disk leaves the old content whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def make_writable_folder(folder: Path) -> None:
+    """Create `folder` if need be, and prove that it takes files."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(
+            f"Cannot write to the folder {folder}: {cause}. Choose another folder."
+        ) from None

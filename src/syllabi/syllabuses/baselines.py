@@ -1,0 +1,31 @@
+"""The two syllabuses that every other has to beat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from syllabi.syllabus import State, Syllabus
+
+
+@dataclass(frozen=True)
+class TargetOnly(Syllabus):
+    """No curriculum: always the target task."""
+
+    def start(self, state: State) -> None:
+        state.tasks.require_order("TargetOnly")
+
+    def distribution(self, state: State) -> np.ndarray:
+        weights = np.zeros(len(state.tasks))
+        weights[-1] = 1
+        return weights
+
+    def explain(self, state: State) -> str:
+        return f"Every draw is the target, {state.tasks.target}."
+
+
+@dataclass(frozen=True)
+class Uniform(Syllabus):
+    """Every task equally often."""
+
+    def distribution(self, state: State) -> np.ndarray:
+        return np.ones(len(state.tasks))

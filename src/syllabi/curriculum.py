@@ -146,7 +146,7 @@ class Curriculum:
             "open": list(self._open.edges),
             "unheard": sorted(self._unheard),
             # As text, because many JSON readers round 128-bit integers.
-            "rng": generator | {"state": {k: str(v) for k, v in generator["state"].items()}},
+            "rng": {**generator, "state": {k: str(v) for k, v in generator["state"].items()}},
             "state": plain.encode(dict(self._state)),
         }
 

@@ -47,7 +47,7 @@ def check_number(
     if (
         isinstance(value, Integral if whole else Real)
         and not isinstance(value, bool)
-        and math.isfinite(number := float(value))  # type: ignore[arg-type]
+        and math.isfinite(number := float(value))
         and (at_least is None or number >= at_least)
         and (above is None or number > above)
         and (at_most is None or number <= at_most)

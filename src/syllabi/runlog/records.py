@@ -111,7 +111,7 @@ def _record(events: list[Event]) -> RunRecord:
     start, last = events[0], events[-1]
     tasks = Tasks.from_description(start["tasks"])
     points = [event for event in events if event["event"] == "evaluation"]
-    latest = points[-1] if points else {"stage": None, "explanation": ""}
+    latest: Event = points[-1] if points else {"stage": None, "explanation": ""}
     shape, unscored = (len(points), len(tasks)), [None] * len(tasks)
     return RunRecord(
         syllabus=start["syllabus"],

@@ -1,13 +1,15 @@
 """What a syllabus is: frozen configuration, and functions of a plain state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from syllabi.tasks import Tasks
+
+T = TypeVar("T")
 
 
 class Needs(NamedTuple):
@@ -47,6 +49,13 @@ class State(dict[str, Any]):
         self.tasks = tasks
         self.rng = rng
         self.step = step
+        self._derived: dict[str, Any] = {}
+
+    def derived(self, name: str, build: Callable[[], T]) -> T:
+        """`build()`, worked out once and never saved: for what the tasks and options determine."""
+        if name not in self._derived:
+            self._derived[name] = build()
+        return self._derived[name]
 
 
 class Syllabus(ABC):

@@ -17,19 +17,19 @@ MAX_TASKS = 1_000_000
 Kind = Literal["grid", "ordered", "named"]
 
 
-class GridTask(Mapping[str, Any]):
-    """One cell of a grid: a hashable, read-only mapping from axis name to value."""
+class FrozenMapping(Mapping[Any, Any]):
+    """A hashable, read-only mapping."""
 
     __slots__ = ("_hash", "_values")
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[Any, Any]) -> None:
         self._values = dict(values)
         self._hash = hash(frozenset(self._values.items()))
 
-    def __getitem__(self, axis: str) -> Any:
-        return self._values[axis]
+    def __getitem__(self, key: Any) -> Any:
+        return self._values[key]
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self._values)
 
     def __len__(self) -> int:
@@ -40,10 +40,16 @@ class GridTask(Mapping[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # String hashes differ between processes, so the hash must not travel.
-        return GridTask, (self._values,)
+        return type(self), (self._values,)
 
     def __repr__(self) -> str:
         return repr(self._values)
+
+
+class GridTask(FrozenMapping):
+    """One cell of a grid: a hashable, read-only mapping from axis name to value."""
+
+    __slots__ = ()
 
     def __str__(self) -> str:
         return ", ".join(f"{axis}={value}" for axis, value in self._values.items())

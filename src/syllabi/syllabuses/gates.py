@@ -1,0 +1,260 @@
+"""When to move: the conditions on which a gated syllabus climbs a rung."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal
+
+from syllabi.errors import InputError
+from syllabi.scoring import Better
+from syllabi.syllabus import Needs
+from syllabi.syllabuses import options
+
+Memory = dict[str, Any]
+Source = Literal["training", "validation"]
+
+
+class Gate(ABC):
+    """A condition on one rung. `a & b` opens when both are open, and `a | b` when either is.
+
+    What a gate has heard is kept in a `memory`, which is empty at the start of each rung.
+    """
+
+    @property
+    def needs(self) -> Needs:
+        """The metrics that `hear` receives."""
+        return Needs()
+
+    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:  # noqa: B027
+        """Take note of one training batch, or one validation score, on this rung's task."""
+
+    @abstractmethod
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        """Whether to move on, after `stay` draws on this rung."""
+
+    @abstractmethod
+    def awaited(self, memory: Memory, stay: int) -> str:
+        """A phrase to follow "waiting for", with the last value heard."""
+
+    def __and__(self, other: "Gate") -> "Gate":
+        return AllOf((self, other))
+
+    def __or__(self, other: "Gate") -> "Gate":
+        return AnyOf((self, other))
+
+    def __bool__(self) -> bool:
+        # `a or b` would silently be just `a`.
+        raise InputError("Combine gates with & and |, not with 'and' and 'or'.")
+
+
+@dataclass(frozen=True)
+class _Threshold(Gate):
+    metric: str
+    threshold: float
+    _: KW_ONLY
+    patience: int = 1
+
+    _relation: ClassVar[str]
+    _sign: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        options.metric_name(self)
+        options.number(self, "threshold")
+        options.number(self, "patience", whole=True, at_least=1)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(validation=(self.metric,))
+
+    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:
+        if source == "validation":
+            memory["last"] = metrics[self.metric]
+            passed = self._sign * memory["last"] >= self._sign * self.threshold
+            memory["streak"] = memory.get("streak", 0) + 1 if passed else 0
+
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        return memory.get("streak", 0) >= self.patience
+
+    def awaited(self, memory: Memory, stay: int) -> str:
+        goal = f"{self.metric} {self._relation} {self.threshold:g}"
+        if self.patience == 1:
+            return f"{goal} ({_last_score(memory)})"
+        progress = f"{memory.get('streak', 0)} so far; {_last_score(memory)}"
+        return f"{goal}, {self.patience} times in a row ({progress})"
+
+
+class AtMost(_Threshold):
+    """Open when the validation `metric` is at most `threshold`, `patience` times in a row."""
+
+    _relation = "at most"
+    _sign = -1
+
+
+class AtLeast(_Threshold):
+    """Open when the validation `metric` is at least `threshold`, `patience` times in a row."""
+
+    _relation = "at least"
+    _sign = 1
+
+
+@dataclass(frozen=True)
+class Plateau(Gate):
+    """Open when `patience` scores in a row fail to beat the rung's best by over `min_delta`."""
+
+    metric: str
+    better: Better
+    _: KW_ONLY
+    patience: int = 5
+    min_delta: float = 0.0
+
+    def __post_init__(self) -> None:
+        options.metric_name(self)
+        options.choice(self, "better", ("lower", "higher"))
+        options.number(self, "patience", whole=True, at_least=1)
+        options.number(self, "min_delta", at_least=0)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(validation=(self.metric,))
+
+    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:
+        if source == "validation":
+            memory["last"] = score = metrics[self.metric]
+            sign = 1 if self.better == "higher" else -1
+            if "best" not in memory or sign * (score - memory["best"]) > self.min_delta:
+                memory.update(best=score, stalls=0)
+            else:
+                memory["stalls"] += 1
+
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        return memory.get("stalls", 0) >= self.patience
+
+    def awaited(self, memory: Memory, stay: int) -> str:
+        progress = f"{memory.get('stalls', 0)} so far; {_last_score(memory)}"
+        return f"{self.metric} to stall {self.patience} times in a row ({progress})"
+
+
+@dataclass(frozen=True)
+class AfterSteps(Gate):
+    """Open after `steps` draws on the rung, whatever has been learned."""
+
+    steps: int
+
+    def __post_init__(self) -> None:
+        options.number(self, "steps", whole=True, at_least=1)
+
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        return stay >= self.steps
+
+    def awaited(self, memory: Memory, stay: int) -> str:
+        return f"{self.steps:,} steps on this rung ({stay:,} so far)"
+
+
+@dataclass(frozen=True)
+class Running(Gate):
+    """Apply `gate` to a training metric: the mean of each `window` batches counts as one score.
+
+    Only batches of the rung's own task, drawn since the rung was reached, are counted.
+    """
+
+    gate: Gate
+    window: int = 20
+
+    def __post_init__(self) -> None:
+        check_gate("Running", "gate", self.gate)
+        options.number(self, "window", whole=True, at_least=1)
+        if self.gate.needs.training or not self.gate.needs.validation:
+            raise InputError(
+                f"Running: gate must judge scores, as AtMost, AtLeast and Plateau do; "
+                f"got {self.gate!r}."
+            )
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(training=self.gate.needs.validation)
+
+    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:
+        if source != "training":
+            return
+        memory["count"] = count = memory.get("count", 0) + 1
+        means = memory.setdefault("means", {})
+        for name in self.gate.needs.validation:
+            # Unlike a sum, this form gives a constant metric back exactly.
+            mean = means.get(name, 0.0)
+            means[name] = mean + (metrics[name] - mean) / count
+        if count == self.window:
+            self.gate.hear(memory.setdefault("gate", {}), "validation", means)
+            memory.update(count=0, means={})
+
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        return self.gate.is_open(memory.get("gate", {}), stay)
+
+    def awaited(self, memory: Memory, stay: int) -> str:
+        return (
+            f"{self.gate.awaited(memory.get('gate', {}), stay)} as a mean of {self.window:,} "
+            f"training batches, with {memory.get('count', 0):,} gathered for the next mean"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class _Combination(Gate):
+    gates: tuple[Gate, ...]
+
+    _symbol: ClassVar[str]
+    _word: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for gate in self.gates:
+            check_gate(f"Gates joined by {self._symbol}", "each", gate)
+
+    @property
+    def needs(self) -> Needs:
+        by_source = zip(*(gate.needs for gate in self.gates), strict=True)
+        return Needs(*(tuple(dict.fromkeys(sum(names, ()))) for names in by_source))
+
+    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:
+        for position, gate in enumerate(self.gates):
+            gate.hear(memory.setdefault(str(position), {}), source, metrics)
+
+    def awaited(self, memory: Memory, stay: int) -> str:
+        shut = [(gate, own) for gate, own in self._parts(memory) if not gate.is_open(own, stay)]
+        return f" {self._word} ".join(gate.awaited(own, stay) for gate, own in shut)
+
+    def _parts(self, memory: Memory) -> Iterator[tuple[Gate, Memory]]:
+        return ((gate, memory.get(str(at), {})) for at, gate in enumerate(self.gates))
+
+    def __repr__(self) -> str:
+        return "(" + f" {self._symbol} ".join(map(repr, self.gates)) + ")"
+
+
+class AllOf(_Combination):
+    """What `a & b` gives."""
+
+    _symbol = "&"
+    _word = "and"
+
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        return all(gate.is_open(own, stay) for gate, own in self._parts(memory))
+
+
+class AnyOf(_Combination):
+    """What `a | b` gives."""
+
+    _symbol = "|"
+    _word = "or"
+
+    def is_open(self, memory: Memory, stay: int) -> bool:
+        return any(gate.is_open(own, stay) for gate, own in self._parts(memory))
+
+
+def check_gate(owner: str, name: str, value: object) -> None:
+    """Raise `InputError` unless `value` is a gate."""
+    if not isinstance(value, Gate):
+        raise InputError(
+            f"{owner}: {name} must be a gate, such as AtMost('loss', 0.1) or AfterSteps(500); "
+            f"got {value!r}."
+        )
+
+
+def _last_score(memory: Memory) -> str:
+    return f"last score {memory['last']:g}" if "last" in memory else "no score yet"

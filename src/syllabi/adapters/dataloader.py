@@ -1,0 +1,106 @@
+"""A curriculum over any map-style dataset, for a training loop of your own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from syllabi.adapters.feed import Feed
+from syllabi.adapters.recording import Recorder
+from syllabi.adapters.rows import PerRow
+from syllabi.curriculum import Curriculum
+from syllabi.draws import Draw
+from syllabi.errors import InputError, check_number
+
+__all__ = ["CurriculumLoader"]
+
+
+class CurriculumLoader:
+    """Yields `(draw, batch)`: a draw from the curriculum, and a batch of its task's rows.
+
+    `task_of` gives each row's task: a list or array, a column's name, or a function of the row.
+    A task's rows are used without replacement until they run out, and then shuffled again.
+    `batch_size` is per process. A pass has `steps` batches, or no end if that is None; after a
+    `break` or a resume, iteration finishes the pass. With `mixed`, a batch's rows are spread over
+    the tasks by the distribution. `options` go to `DataLoader`, as `pin_memory` does.
+
+    Under DDP, build the same loader on every rank, and iterate, `observe` and `report` on all.
+
+    Adapters for other trainers build on `feed.Feed` and `passes.ExtraPasses`.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        curriculum: Curriculum,
+        *,
+        task_of: PerRow,
+        batch_size: int,
+        steps: int | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        mixed: bool = False,
+        record: Recorder | None = None,
+        process_group: Any = None,
+        **options: Any,
+    ) -> None:
+        if steps is not None:
+            check_number("CurriculumLoader", "steps", steps, whole=True, at_least=1)
+        self.dataset = dataset
+        self.curriculum = curriculum
+        self.steps = steps
+        self._feed = Feed(
+            dataset,
+            curriculum,
+            task_of=task_of,
+            batch_size=batch_size,
+            micro_batches=1,
+            mixed=mixed,
+            num_workers=num_workers,
+            collate_fn=collate_fn,
+            record=record,
+            process_group=process_group,
+            **options,
+        )
+        self._pass_began = 0
+        self._iterators = 0
+
+    def __len__(self) -> int:
+        if self.steps is None:
+            raise TypeError("This CurriculumLoader has no end. Give it steps=.")
+        return self.steps
+
+    def __iter__(self) -> Iterator[tuple[Draw, Any]]:
+        feed = self._feed
+        self._iterators += 1
+        mine = self._iterators
+        left = self.steps and max(0, self._pass_began + self.steps - feed.steps_done)
+        for batch in feed.batches(left):
+            yield feed.advance(), batch
+            if mine != self._iterators:
+                raise InputError(
+                    "This iterator is out of date: the loader has since loaded a state or begun "
+                    "another. Start a new loop over the loader."
+                )
+        self._pass_began = feed.steps_done
+        feed.finish()
+
+    def observe(self, draw: Draw, /, **metrics: Any) -> None:
+        """Give training feedback. Over ranks, `cost` is summed and the rest averaged."""
+        self._feed.observe(draw, **metrics)
+
+    def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
+        """Give one round of validation. A task is averaged over the ranks that scored it."""
+        self._feed.report(scores)
+
+    def probe(self, draw: Draw) -> Any:
+        """The fresh batch on which to measure `probe_loss` and `probe_loss_after` for `draw`."""
+        return self._feed.rebuild(self.curriculum.probe(draw))[0]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Everything needed to carry on exactly, the curriculum included, as JSON types."""
+        return self._feed.state_dict() | {"pass_began": self._pass_began}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Carry on from `state_dict()`, on every rank, before iterating."""
+        self._feed.load_state_dict(state)
+        self._pass_began = state.get("pass_began", 0)
+        self._iterators += 1

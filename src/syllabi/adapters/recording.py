@@ -1,0 +1,235 @@
+"""Records a run in another framework, for `syllabi report`.
+
+The checks and logger figures that adapters share are in `hosts`.
+"""
+
+import os
+import time
+import uuid
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from syllabi.curriculum import Curriculum
+from syllabi.errors import InputError, check_number, listing
+from syllabi.plain import check_format
+from syllabi.runlog.files import make_writable_folder
+from syllabi.runlog.journal import Journal
+from syllabi.runlog.log import LOG_NAME, append_events, read_events
+from syllabi.runlog.records import run_folder
+from syllabi.scoring import Scoring
+
+__all__ = ["Recorder"]
+
+FORMAT = 1
+
+
+class Recorder:
+    """Logs one run under `folder`. Give it to an adapter as `record=`, on every rank.
+
+    Runs in one folder are compared by `label`, which defaults to the syllabus's class name, and
+    told apart by the curriculum's seed. `scoring` names the validation metric for the curves.
+    Draws are logged every `every` steps and at each validation. An earlier run with the same
+    label and seed is an error, unless this run resumes it or `overwrite` is set.
+
+    The methods are for adapters: `attach`, perhaps `load_state_dict`, `begin`, then any of
+    `trained`, `charge`, `evaluated` and `state_dict`, and at last `finish`.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        label: str | None = None,
+        scoring: Scoring | None = None,
+        *,
+        every: int = 100,
+        overwrite: bool = False,
+    ) -> None:
+        if label is not None and not (isinstance(label, str) and label.strip()):
+            raise InputError(f"Recorder: label must be a name; got {label!r}.")
+        if not isinstance(scoring, Scoring | None):
+            raise InputError(
+                f"Recorder: scoring must be like Scoring('loss', 'lower'); got {scoring!r}."
+            )
+        check_number("Recorder", "every", every, whole=True, at_least=1)
+        self.folder = Path(folder)
+        self.label = label
+        self.scoring = scoring
+        self.every = every
+        self.overwrite = overwrite
+        self._curriculum: Curriculum | None = None
+        self._run: str | None = None  # ties a checkpoint to its log
+        self._path: Path | None = None  # set on the rank that writes
+        self._clock: float | None = None  # set once the run has begun
+        self._last_point = 0
+        self._before_finish: dict[str, Any] | None = None
+
+    def attach(self, curriculum: Curriculum) -> None:
+        """Tie the recorder to its curriculum, when the adapter is built. Touches no file."""
+        if self._curriculum is curriculum:
+            return
+        if self._curriculum is not None:
+            raise InputError("This Recorder belongs to another run. Make one for each run.")
+        self._curriculum = curriculum
+        self.label = self.label or type(curriculum.syllabus).__name__
+        self._journal = self._new_journal()
+
+    def begin(self, *, writes: bool = True) -> None:
+        """Claim the log and start the clock, after any resume. Later calls do nothing.
+
+        Only rank 0 passes `writes=True`, and only there can this raise.
+        """
+        if self._clock is not None:
+            return
+        if writes:
+            self._claim_log()
+        self._clock = time.monotonic()
+        self._flush()
+
+    def trained(self, tasks: Iterable[Any], cost: float = 1.0) -> None:
+        """Count one training step, on draws of these tasks."""
+        journal = self._carry_on()
+        # The point waits for the next step, in case validation follows and logs its own.
+        if journal.step % self.every == 0:
+            self._log_draws()
+        journal.trained(list(map(journal.curriculum.tasks.index, tasks)), cost)
+
+    def charge(self, *, training: float = 0.0, forward: float = 0.0) -> None:
+        """Add to compute. `forward` is what forward-only passes would cost as training steps."""
+        journal = self._carry_on()
+        journal.compute += training
+        journal.charge_forward_pass(forward)
+
+    def evaluated(self, scores: Mapping[Any, Mapping[str, Any]], asked: Iterable[Any] = ()) -> None:
+        """Log a round of validation, after `curriculum.report(scores)`.
+
+        `asked` is `to_evaluate()` from before the report. Each of those tasks is charged as a
+        forward pass at its `cost` metric, 1 if left out. The target curve needs the last task's
+        score, and the multi curve, their mean, needs every task's.
+        """
+        tasks = self._journal.curriculum.tasks
+        given = {tasks.index(task): metrics for task, metrics in scores.items()}
+        values: list[float | None] = [None] * len(tasks)
+        if self.scoring:
+            for index, metrics in given.items():
+                if self.scoring.metric not in metrics:
+                    raise InputError(
+                        f"The Recorder scores by {self.scoring.metric!r}, and validation of "
+                        f"{tasks[index]} gave {listing(map(repr, metrics), 10) or 'no metrics'}. "
+                        "Report that metric, or change the Recorder's scoring."
+                    )
+                values[index] = float(metrics[self.scoring.metric])
+        known = [value for value in values if value is not None]
+        finished = self._before_finish is not None
+        checked = [given[index] for index in map(tasks.index, asked) if index in given]
+        self.charge(forward=sum(float(metrics.get("cost", 1.0)) for metrics in checked))
+        self._journal.evaluated(
+            target=None if tasks.kind == "named" else values[-1],
+            multi=sum(known) / len(known) if len(known) == len(tasks) else None,
+            scores=values if known else None,
+        )
+        self._last_point = self._journal.step
+        self._flush()
+        if finished:
+            self.finish()
+
+    def finish(self) -> None:
+        """Log the last draws and the end of the run. Training may still go on afterwards."""
+        self._carry_on()
+        before = self.state_dict()
+        self._log_draws()
+        self._journal.ended("finished")
+        self._flush()
+        self._before_finish = before
+
+    def state_dict(self) -> dict[str, Any]:
+        """The counts so far, as JSON types, for the host's checkpoint."""
+        self._flush()
+        return self._before_finish or {
+            "format": FORMAT,
+            "run": self._run,
+            "last_point": self._last_point,
+            "journal": self._journal.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
+        """Carry on from `state_dict()`. What was logged since is replaced, not repeated."""
+        if state is None:
+            raise InputError(
+                "This checkpoint was saved without record=, so its steps and compute are unknown. "
+                "Resume without record=, or start again with it."
+            )
+        check_format("This Recorder state", state, FORMAT)
+        self._restore(state)
+        self._run, self._path, self._clock = state["run"], None, None
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self._journal.load_state_dict(state["journal"])
+        self._last_point = state["last_point"]
+        self._before_finish = None
+
+    def _new_journal(self) -> Journal:
+        assert self._curriculum is not None and self.label is not None
+        return Journal(self._curriculum, self.label, self.scoring)
+
+    def _claim_log(self) -> None:
+        assert self.label is not None
+        seed = self._journal.curriculum.seed
+        path = run_folder(self.folder, self.label, seed) / LOG_NAME
+        make_writable_folder(path.parent)
+        events = read_events(path)
+        ours = bool(events) and self._run is not None and events[0].get("run") == self._run
+        if events and not ours and not self.overwrite:
+            raise InputError(
+                f"{self.folder} already holds another run of {self.label!r} with seed {seed}. "
+                "Resume it from its checkpoint, change the label, seed or folder, or pass "
+                "Recorder(..., overwrite=True)."
+            )
+        if not (ours and len(events) >= self._journal.written):
+            self._start_log(path)
+        self._path = path
+
+    def _start_log(self, path: Path) -> None:
+        counts = self._journal.state_dict()
+        if counts["step"]:
+            warnings.warn(
+                f"{path} lacks this run's first {counts['step']:,} steps, so the record starts "
+                "there. To keep them, copy the run's log to that place before resuming.",
+                stacklevel=2,
+            )
+        self._run = uuid.uuid4().hex
+        self._journal = self._new_journal()
+        append_events(path, [event | {"run": self._run} for event in self._journal.take()])
+        self._journal.load_state_dict(counts | {"written": self._journal.written})
+
+    def _carry_on(self) -> Journal:
+        """The journal, with its clock up to date and any `finish` taken back."""
+        if self._clock is None:
+            raise RuntimeError("Call Recorder.begin() before recording.")
+        if self._before_finish is not None:
+            self._restore(self._before_finish)
+        now = time.monotonic()
+        self._journal.seconds += now - self._clock
+        self._clock = now
+        return self._journal
+
+    def _log_draws(self) -> None:
+        if self._journal.step > self._last_point:
+            self._journal.evaluated(None, None, None)
+            self._last_point = self._journal.step
+            self._flush()
+
+    def _flush(self) -> None:
+        events = self._journal.take()
+        if self._path is not None:
+            append_events(self._path, events)
+
+
+def attached(record: Recorder | None, curriculum: Curriculum) -> Recorder | None:
+    """Check an adapter's `record=` argument, and attach it to the curriculum."""
+    if not isinstance(record, Recorder | None):
+        raise InputError(f"record must be a Recorder, as in Recorder('runs'); got {record!r:.60}.")
+    if record is not None:
+        record.attach(curriculum)
+    return record

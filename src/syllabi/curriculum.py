@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,13 @@ class Curriculum:
                 f"got {syllabus!r:.60}."
             )
         check_number("Curriculum", "seed", seed, whole=True, at_least=0)
+        if warn_after is not None:
+            check_number("Curriculum", "warn_after", warn_after, whole=True, at_least=0)
         self.tasks = tasks
         self.syllabus = syllabus
         self.seed = int(seed)
         self.warn_after = warn_after
-        self.needs: Needs = syllabus.needs
+        self.needs = _checked_needs(syllabus)
         self._open = OpenDraws([])
         self._unheard = {kind for kind in _FEEDBACK_CALLS if getattr(self.needs, kind)}
         self._state = State(tasks, np.random.Generator(np.random.PCG64(self.seed)))
@@ -65,21 +67,22 @@ class Curriculum:
 
     def probs(self) -> np.ndarray:
         """The present distribution, in the order of `tasks`."""
-        weights, cumulative = self._weights()
+        weights, cumulative = self._weights(self._state)
         return weights / cumulative[-1]
 
     def sample(self) -> Draw:
         """Draw the next task."""
-        weights, cumulative = self._weights()
-        if self._unheard and self.warn_after is not None and self.step > self.warn_after:
+        state = self._state
+        weights, cumulative = self._weights(state)
+        if self._unheard and self.warn_after is not None and state.step > self.warn_after:
             self._warn_of_silence()
-        position, seed = chance(self.seed, self.step)
+        position, seed = chance(self.seed, state.step)
         total = cumulative.item(-1)
-        index = cumulative.searchsorted(position * total, side="right").item()
-        draw = Draw(self.step, self.tasks[index], weights.item(index) / total, seed)
+        index = cumulative.searchsorted(position * total, "right").item()
+        draw = Draw(state.step, self.tasks[index], weights.item(index) / total, seed)
         self._open.toggle(draw.id)
-        self._state.step += 1
-        self.syllabus.after_draw(self._state)
+        state.step += 1
+        self.syllabus.after_draw(state)
         return draw
 
     def probe(self, draw: Draw) -> Draw:
@@ -165,7 +168,7 @@ class Curriculum:
             generator.state = saved["rng"] | {"state": counters}
             state = State(self.tasks, np.random.Generator(generator), int(saved["step"]))
             state.update(plain.decode(saved["state"]))
-            self.syllabus.distribution(state)
+            self._weights(state)
             restored = int(saved["seed"]), OpenDraws(list(saved["open"])), set(saved["unheard"])
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
@@ -180,32 +183,38 @@ class Curriculum:
     def _identity(self) -> dict[str, Any]:
         return {"tasks": self.tasks.describe(), "syllabus": plain.describe(self.syllabus)}
 
-    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.asarray(self.syllabus.distribution(self._state), dtype=np.float64)
-        cumulative = weights.cumsum()
-        if not (
-            weights.shape == (len(self.tasks),)
-            and 0 < cumulative.item(-1) < math.inf
-            and weights.min() >= 0
-        ):
-            raise InputError(
-                f"{self._name}.distribution() must return {len(self.tasks)} finite weights, none "
-                f"negative and not all zero; got {np.array2string(weights, threshold=10)}."
-            )
-        return weights, cumulative
+    def _weights(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.asarray(self.syllabus.distribution(state), np.float64)
+        if weights.shape == (len(self.tasks),):
+            # On short arrays, these take a fraction of the time of cumsum() and min().
+            cumulative = np.add.accumulate(weights)
+            if 0 < cumulative.item(-1) < math.inf and weights.item(weights.argmin()) >= 0:
+                return weights, cumulative
+        raise InputError(
+            f"{self._name}.distribution() must return {len(self.tasks)} finite weights, none "
+            f"negative and not all zero; got {np.array2string(weights, threshold=10)}."
+        )
 
     def _numbers(
-        self, metrics: Mapping[str, Any], names: Iterable[str], call: str
+        self, metrics: Mapping[str, Any], names: tuple[str, ...], call: str
     ) -> dict[str, float]:
-        if missing := [name for name in names if name not in metrics]:
-            raise InputError(
-                f"{self._name} needs {listing(map(repr, missing))}, but {call} got "
-                f"{listing(map(repr, metrics), 10) or 'no metrics'}. "
-                "Pass each metric in curriculum.needs."
-            )
-        return {name: _number(name, metrics[name], call) for name in names}
+        values = {}
+        for name in names:
+            if name not in metrics:
+                missing = [repr(needed) for needed in names if needed not in metrics]
+                raise InputError(
+                    f"{self._name} needs {listing(missing)}, but {call} got "
+                    f"{listing(map(repr, metrics), 10) or 'no metrics'}. "
+                    "Pass each metric in curriculum.needs."
+                )
+            values[name] = _number(name, metrics[name], call)
+        return values
 
     def _warn_of_silence(self) -> None:
+        if not self.to_evaluate():
+            self._unheard.discard("validation")
+        if not self._unheard:
+            return
         cures = [
             f"{call} with {listing(getattr(self.needs, kind))}"
             for kind, call in _FEEDBACK_CALLS.items()
@@ -223,11 +232,24 @@ class Curriculum:
         return type(self.syllabus).__name__
 
 
+def _checked_needs(syllabus: Syllabus) -> Needs:
+    needs = syllabus.needs
+    if isinstance(needs, Needs) and all(
+        isinstance(names, tuple | list) and all(isinstance(name, str) for name in names)
+        for names in needs
+    ):
+        return Needs(*map(tuple, needs))
+    raise InputError(
+        f"{type(syllabus).__name__}.needs must hold tuples of names, as in "
+        f"Needs(training=('loss',)); got {needs!r:.100}."
+    )
+
+
 def _number(name: str, value: Any, call: str) -> float:
     try:
         # item() also reads a tensor that still carries its gradient.
         number = float(value.item() if hasattr(value, "item") else value + 0)
-    except (TypeError, ValueError, RuntimeError):
+    except (TypeError, ValueError, OverflowError, RuntimeError):
         raise InputError(
             f"{call} got {name}={value!r:.60}. Give one number, such as the batch's mean."
         ) from None

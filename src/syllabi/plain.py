@@ -85,7 +85,11 @@ def differences(saved: Any, now: Any, path: str = "") -> list[str]:
             "lost": [item for item in before if item not in after],
         }
         phrases = [f"{path} {verb} {listing(items)}" for verb, items in changes.items() if items]
-        return phrases or [f"{path} changed order, from {listing(before)} to {listing(after)}"]
+        if phrases:
+            return phrases
+        if sorted(map(repr, saved)) == sorted(map(repr, now)):
+            before_text, after_text = listing(map(repr, saved)), listing(map(repr, now))
+            return [f"{path} changed order, from {before_text} to {after_text}"]
     return [f"{path} was {_shown(saved)} and is now {_shown(now)}"]
 
 

@@ -2,16 +2,22 @@
 
 from syllabi.syllabuses.bandit import Exp3S, PredictionGain
 from syllabi.syllabuses.baselines import TargetOnly, Uniform
+from syllabi.syllabuses.checks import check_syllabus
 from syllabi.syllabuses.gated import BabySteps, Gated, LookBack, LookBackAndForward, Naive
 from syllabi.syllabuses.gates import AfterSteps, AtLeast, AtMost, Plateau, Running
 from syllabi.syllabuses.learnability import Learnability
+from syllabi.syllabuses.paced import Competence, Fixed
+from syllabi.syllabuses.teachers import ErrorSoftmax, TeacherStudent
 
 __all__ = [
     "AfterSteps",
     "AtLeast",
     "AtMost",
     "BabySteps",
+    "Competence",
+    "ErrorSoftmax",
     "Exp3S",
+    "Fixed",
     "Gated",
     "Learnability",
     "LookBack",
@@ -21,5 +27,7 @@ __all__ = [
     "PredictionGain",
     "Running",
     "TargetOnly",
+    "TeacherStudent",
     "Uniform",
+    "check_syllabus",
 ]

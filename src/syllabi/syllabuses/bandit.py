@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +114,7 @@ class Exp3S(Syllabus):
 class PredictionGain(Exp3S):
     """A bandit that favours the tasks whose loss falls most in one step, per unit of cost."""
 
-    signal: str = options.preset("prediction-gain")
+    signal: str = field(default="prediction-gain", init=False, repr=False)
 
 
 def rescale(raw: float, history: list[float]) -> float:

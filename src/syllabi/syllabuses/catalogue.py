@@ -24,6 +24,8 @@ from syllabi.syllabuses.gates import (
 )
 from syllabi.syllabuses.learnability import Learnability
 from syllabi.syllabuses.options import match
+from syllabi.syllabuses.paced import Competence, Fixed
+from syllabi.syllabuses.teachers import ErrorSoftmax, TeacherStudent
 from syllabi.tasks import Tasks
 
 SYLLABUSES: dict[str, type] = {
@@ -35,7 +37,11 @@ SYLLABUSES: dict[str, type] = {
     "prediction-gain": PredictionGain,
     "baby-steps": BabySteps,
     "exp3s": Exp3S,
+    "teacher-student": TeacherStudent,
+    "error-softmax": ErrorSoftmax,
+    "competence": Competence,
     "learnability": Learnability,
+    "fixed": Fixed,
 }
 
 GATES: dict[str, type] = {
@@ -129,7 +135,8 @@ def _defaults(cls: type) -> dict[str, Any]:
 def _hint(option: str, scoring: Scoring) -> str:
     if option in ("until", "gate"):
         return f": the {scoring.metric} at which to move on, as the study sets no gate"
-    return ': "lower" or "higher"' if option == "better" else ""
+    hints = {"better": ': "lower" or "higher"', "weights": ": a list with a number for each task"}
+    return hints.get(option, "")
 
 
 def _as_text(option: str, default: Any) -> str:

@@ -1,7 +1,7 @@
 """Syllabuses that climb a ladder: where to stand, when to move, and what to mix in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -59,7 +59,7 @@ class Gated(Syllabus):
             for positions in state.tasks.coordinates.T:
                 mixed &= positions <= positions[current]
             mixed[current] = self.mix == "so-far"
-        count = np.count_nonzero(mixed)
+        count = int(np.count_nonzero(mixed))
         share = self.share if count else 0.0
         weights = mixed * (share / max(count, 1))
         weights[current] += 1 - share
@@ -114,9 +114,9 @@ class Gated(Syllabus):
 class Naive(Gated):
     """Only the current rung's task."""
 
-    share: float = options.preset(0.0)
+    share: float = field(default=0.0, init=False, repr=False)
     _: KW_ONLY
-    mix: Mix = options.preset("all")
+    mix: Mix = field(default="all", init=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class LookBack(Gated):
 
     share: float = 0.1
     _: KW_ONLY
-    mix: Mix = options.preset("earlier")
+    mix: Mix = field(default="earlier", init=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -134,14 +134,14 @@ class LookBackAndForward(Gated):
 
     share: float = 0.2
     _: KW_ONLY
-    mix: Mix = options.preset("all")
+    mix: Mix = field(default="all", init=False, repr=False)
 
 
 @dataclass(frozen=True)
 class BabySteps(Gated):
     """Every task up to the current rung, equally often."""
 
-    share: float = options.preset(1.0)
+    share: float = field(default=1.0, init=False, repr=False)
     _: KW_ONLY
-    mix: Mix = options.preset("so-far")
+    mix: Mix = field(default="so-far", init=False, repr=False)
     ladder: ladders.Ladder = "one-at-a-time"

@@ -1,18 +1,12 @@
 """Checks and conversions for the options of frozen syllabuses and gates."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from syllabi.errors import InputError, canonical, check_number, unknown
 from syllabi.tasks import FrozenMapping
-
-
-def preset(value: Any) -> Any:
-    """Fix an inherited option, so that it is neither passed nor printed."""
-    return field(default=value, init=False, repr=False)
 
 
 def number(owner: object, name: str, **bounds: Any) -> None:

@@ -1,0 +1,119 @@
+"""The summary as tables of text, for the page and the terminal alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from syllabi.report.curves import Axis
+from syllabi.report.summary import SummaryRow
+from syllabi.report.wording import SETTING_TITLES, UNITS, amount, number, printable, quoted
+from syllabi.scoring import SETTINGS, Setting
+
+Cell = tuple[str, str]  # a value, and its interval if it has one
+
+
+@dataclass(frozen=True)
+class Table:
+    """One setting on one axis. Each row starts with a syllabus and ends with its result."""
+
+    setting: Setting
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def brief(self) -> list[list[str]]:
+        """The header and rows, cut down to what fits a terminal."""
+        keep = [i for i, name in enumerate(self.header) if name not in _DETAILS]
+        return [[_SHORT.get(self.header[i], self.header[i]) for i in keep]] + [
+            [row[i][0] for i in keep] for row in self.rows
+        ]
+
+
+_DETAILS = ("P(better)", "Adjusted p")
+_SHORT = {"Restricted mean": "Mean", "Difference": "Diff."}
+
+
+def tabulate(summary: Sequence[SummaryRow], axis: Axis) -> list[Table]:
+    """A table for each setting."""
+    groups = ([r for r in summary if (r.setting, r.axis) == (s, axis)] for s in SETTINGS)
+    return [_table(rows) for rows in groups if rows]
+
+
+def as_text(table: Table) -> str:
+    """A table with aligned columns and no markup."""
+    rows = table.brief()
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(
+            cell.ljust(width) if index in (0, len(row) - 1) else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+    return "\n".join([table.title, *lines, table.note])
+
+
+def _table(rows: Sequence[SummaryRow]) -> Table:
+    first = rows[0]
+    timed = first.compared_on == "restricted_mean"
+    header = ["Solved", "Median", "Restricted mean", "Speed-up"]
+    header = header if timed else ["Runs", "Final", "Best", "Area", "Difference"]
+    subject = f"{UNITS[first.axis]} to solve" if timed else f"scores at equal {UNITS[first.axis]}"
+    horizon = max((row.horizon if timed else row.score_horizon) or 0 for row in rows)
+    further = [row for row in rows if (row.comparison_horizon or 0) > horizon * 1.01]
+    note = (
+        f"{'Means are restricted to' if timed else 'Means over runs, up to'} "
+        f"{amount(horizon, first.axis)}."
+    )
+    if further:
+        note += f" * Followed further, as far as both it and {quoted(first.baseline)} can be."
+    return Table(
+        first.setting,
+        f"{SETTING_TITLES[first.setting]}: {subject}",
+        note,
+        ["Syllabus", *header, *_DETAILS, "Result"],
+        [_row(row, timed, "*" * (row in further)) for row in rows],
+    )
+
+
+def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
+    if timed:
+        unreached = "not reached" if row.restricted_mean is not None else ""
+        cells = [
+            (f"{row.solved}/{row.runs}", ""),
+            (unreached, "") if row.median is None else _cell(row.median),
+            _cell(row.restricted_mean, row.ci_low, row.ci_high),
+            _cell(row.speedup, row.speedup_low, row.speedup_high, suffix=f"x{star}"),
+        ]
+    else:
+        cells = [
+            (str(row.runs), ""),
+            _cell(row.final, row.final_low, row.final_high, digits=4),
+            _cell(row.best, digits=4),
+            _cell(row.area, digits=4),
+            _cell(row.difference, row.difference_low, row.difference_high, suffix=star),
+        ]
+    p = row.p_adjusted
+    return [
+        (printable(row.syllabus), ""),
+        *cells,
+        ("" if row.prob_improvement is None else f"{row.prob_improvement:.2f}", ""),
+        ("" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}", ""),
+        ("baseline" if row.syllabus == row.baseline else row.result or "", ""),
+    ]
+
+
+def _cell(
+    value: float | None,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    digits: int = 3,
+    suffix: str = "",
+) -> Cell:
+    if value is None:
+        return "", ""
+    text = (f"{value:.2f}" if suffix.startswith("x") else number(value, digits)) + suffix
+    if low is None or high is None or low == high:
+        return text, ""
+    return text, f"{number(low, digits)} to {number(high, digits)}"

@@ -1,0 +1,221 @@
+"""The findings in plain sentences: the decision, what was observed, and what to run next."""
+
+from collections.abc import Iterator, Sequence
+
+from syllabi.report import inference
+from syllabi.report.contests import Contest, family_size
+from syllabi.report.curves import Curves
+from syllabi.report.measures import Panel
+from syllabi.report.wording import (
+    SETTING_PHRASES,
+    UNITS,
+    amount,
+    capitalised,
+    count,
+    number,
+    printable,
+    quoted,
+    run_list,
+    series,
+)
+
+MOST_SEEDS_ADVISED = 100
+SHORT_HORIZON = 0.5  # a horizon is short if it hides more than this share of the solved runs
+
+_INCOMPLETE = {
+    "failed": "failed",
+    "unfinished": "stopped short of the budget",
+}
+
+
+def is_provisional(curves: Curves) -> bool:
+    """Whether some planned run has not had its full chance."""
+    return bool(curves.not_begun) or any(run.state in _INCOMPLETE for run in curves.runs)
+
+
+def word_verdict(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> list[str]:
+    """The verdict on the panels and contests of the headline axis. The first sentence decides."""
+    headline = _headline(curves, panels, contests)
+    if is_provisional(curves):
+        headline = f"Provisional: {headline[0].lower()}{headline[1:]}"
+    sentences = [headline]
+    for panel in panels:
+        own = [contest for contest in contests if contest.panel is panel]
+        sentences += [*_observed(panel), *_effects(own), *_short_horizon(panel, own)]
+    return [*sentences, *_advice(panels, contests), *_accounting(curves)]
+
+
+def hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
+    """Whether most of these syllabuses' solved runs were solved only after `horizon`."""
+    times = [t for label in labels for t in panel.times[label].times[panel.times[label].solved]]
+    return sum(time > horizon for time in times) > SHORT_HORIZON * len(times)
+
+
+def _headline(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> str:
+    if not panels:
+        return "No verdict, as no run has a validation score."
+    if len(curves.labels) == 1:
+        return f"No verdict, as {quoted(curves.labels[0])} is the only syllabus."
+    if not contests:
+        return "No verdict, as there are not yet scores for both a baseline and another syllabus."
+    basis = f"at equal {UNITS[panels[0].axis]}"
+    for result, verb in ("better", "beat"), ("worse", "lost to"):
+        clauses = [
+            f"{series(quoted(c.syllabus) for c in decided)} {verb} the baseline "
+            f"{quoted(decided[0].baseline)} {SETTING_PHRASES[panel.setting]}"
+            for panel in panels
+            if (decided := [c for c in contests if c.panel is panel and c.result == result])
+        ]
+        if clauses:
+            opening = capitalised(basis) + "," if result == "better" else f"No winner {basis}:"
+            return f"{opening} {'; '.join(clauses)}."
+    comparisons = family_size(panels)
+    if _too_few_seeds(contests, comparisons):
+        seeds = max(min(len(c.ours.seeds), len(c.theirs.seeds)) for c in contests)
+        return (
+            f"Too few seeds to name a winner: with {count(seeds, 'seed')} and "
+            f"{count(comparisons, 'comparison')}, even a clean sweep could be chance."
+        )
+    return f"No detectable difference between any syllabus and its baseline {basis}."
+
+
+def _too_few_seeds(contests: Sequence[Contest], comparisons: int) -> bool:
+    return all(contest.smallest_p() * comparisons > inference.ALPHA for contest in contests)
+
+
+def _observed(panel: Panel) -> Iterator[str]:
+    """Who solved how often, which needs no test."""
+    scoring = panel.scoring
+    if scoring.solved is None:
+        return
+    side = "below" if scoring.better == "lower" else "above"
+    opening = capitalised(SETTING_PHRASES[panel.setting])
+    goal = f"{printable(scoring.metric)} {side} {scoring.solved:g}"
+    if not panel.judges_time:
+        yield f"{opening}, no run reached {goal}, so final scores are compared instead."
+        return
+    tallies: dict[tuple[int, int], list[str]] = {}
+    for label, times in panel.times.items():
+        if times.seeds:
+            solved = int(times.solved.sum())
+            tallies.setdefault((solved, len(times.seeds) if solved else 1), []).append(label)
+    clauses = []
+    for (solved, runs), labels in sorted(tallies.items(), key=lambda t: -t[0][0] / t[0][1]):
+        who = (
+            "every syllabus" if len(labels) == len(panel.runs) > 2 else series(map(quoted, labels))
+        )
+        share = f"{solved} of {count(runs, 'run')}" if solved else "no run"
+        clauses.append(f"{who} {'' if clauses else f'reached {goal} '}in {share}")
+    yield f"{opening}, {'; '.join(clauses)}."
+
+
+def _effects(contests: Sequence[Contest]) -> Iterator[str]:
+    """The size of the largest established gain and loss, else of the largest apparent gain."""
+    ranked = sorted(contests, key=_gain, reverse=True)
+    better = [contest for contest in ranked if contest.result == "better"]
+    worse = [contest for contest in ranked if contest.result == "worse"]
+    if better:
+        rivals = " The winners were not tested against each other." * (len(better) > 1)
+        yield f"{_effect(better[0])}.{rivals}"
+    elif leaders := [contest for contest in ranked if contest.ahead]:
+        yield f"{_effect(leaders[0])}, the largest gain seen, but chance is not ruled out."
+    elif ranked and not worse:
+        where = capitalised(SETTING_PHRASES[ranked[0].panel.setting])
+        yield f"{where}, no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
+    if worse:
+        others = series(quoted(contest.syllabus) for contest in worse[:-1])
+        yield f"{_effect(worse[-1])}." + f" {others} also did worse." * bool(others)
+
+
+def _gain(contest: Contest) -> float:
+    ours, theirs = contest.ours.mean(), contest.theirs.mean()
+    gap = abs(ours - theirs) / (max(ours, theirs) or 1 if contest.panel.judges_time else 1)
+    return gap if contest.ahead else -gap
+
+
+def _effect(contest: Contest) -> str:
+    panel, (value, low, high) = contest.panel, contest.speedup()
+    opening = f"{capitalised(SETTING_PHRASES[panel.setting])}, {quoted(contest.syllabus)}"
+    baseline, horizon = quoted(contest.baseline), amount(contest.ours.horizon, panel.axis)
+    remarks = []
+    if value is not None:
+        claim = f"was {number(value)} times as fast as {baseline} in {UNITS[panel.axis]}"
+        if not all(panel.times[k].solved.all() for k in (contest.syllabus, contest.baseline)):
+            remarks.append(f"unsolved runs count as {horizon}")
+    else:
+        value, low, high = contest.difference()
+        ours, theirs = number(contest.ours.mean(), 4), number(contest.theirs.mean(), 4)
+        what = f"a mean {printable(panel.scoring.metric)} of {ours} after {horizon}"
+        what = f"a mean time to solve of {ours}" if panel.judges_time else what
+        claim = f"had {what}, against {theirs} for {baseline}: a difference of {number(value or 0)}"
+    if low is not None and high is not None:
+        remarks.insert(0, f"95% interval {number(low)} to {number(high)}")
+    return f"{opening} {claim}" + f" ({'; '.join(remarks)})" * bool(remarks)
+
+
+def _short_horizon(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
+    cut = [
+        contest
+        for contest in contests
+        if hides_most_solves(panel, contest.ours.horizon, (contest.syllabus, contest.baseline))
+        or (not panel.judges_time and contest.ours.horizon < SHORT_HORIZON**2 * panel.extent)
+    ]
+    if cut:
+        limit = amount(min(contest.ours.horizon for contest in cut), panel.axis)
+        yield (
+            f"{capitalised(SETTING_PHRASES[panel.setting])}, the comparison says little about "
+            f"{series(quoted(contest.syllabus) for contest in cut)}: it stops as early as {limit}, "
+            f"where an unsolved run ended. Give every run the same budget in {UNITS[panel.axis]}."
+        )
+
+
+def _advice(panels: Sequence[Panel], contests: Sequence[Contest]) -> Iterator[str]:
+    if not contests:
+        return
+    comparisons = family_size(panels)
+    if any(contest.result == "better" for contest in contests):
+        yield (
+            f"These findings allow for {count(comparisons, 'comparison')}: among syllabuses that "
+            f"do not differ, at most {inference.ALPHA:.0%} of studies would name a winner or loser."
+        )
+        return
+    hopes = [
+        (inference.seeds_to_detect(contest.ours, contest.theirs, comparisons), contest)
+        for contest in contests
+        if contest.ahead
+    ]
+    seeds, best = min(hopes, key=lambda hope: hope[0], default=(0, None))
+    lead = best and f"the lead of {quoted(best.syllabus)} {SETTING_PHRASES[best.panel.setting]}"
+    if _too_few_seeds(contests, comparisons):
+        fewest = inference.fewest_seeds(comparisons)
+        advice = f"To decide, run at least {fewest} seeds"
+        if fewest < seeds <= MOST_SEEDS_ADVISED:
+            advice += f"; about {seeds} should settle {lead}, if it is as large as it looks"
+        yield f"{advice}."
+    elif best and seeds <= MOST_SEEDS_ADVISED:
+        seeds = max(seeds, len(best.ours.seeds) + 2)
+        yield f"About {seeds} seeds should settle {lead}, if it is as large as it looks."
+    elif best:
+        yield f"Any gain is too small for {MOST_SEEDS_ADVISED} seeds to be likely to show it."
+
+
+def _accounting(curves: Curves) -> Iterator[str]:
+    """Every run that did not end as planned."""
+    fates = {
+        "diverged": ("diverged", "Each counts as unsolved, unless it was solved first."),
+        "failed": ("failed", "Each counts as unsolved, unless it was solved first."),
+        "unfinished": ("did not reach the end", "Each counts only as far as it got."),
+    }
+    for state, (verb, treatment) in fates.items():
+        if keys := [(run.syllabus, run.seed) for run in curves.runs if run.state == state]:
+            treatment = treatment.replace("Each", "It") if len(keys) == 1 else treatment
+            yield f"{count(len(keys), 'run')} {verb} ({run_list(keys)}). {treatment}"
+    if waiting := curves.not_begun:
+        yield f"Not yet begun: {count(len(waiting), 'run')} ({run_list(waiting)})."
+    for setting in curves.settings:
+        counted = {run for label in curves.labels for run in curves.runs_of(label, setting)}
+        if keys := [(run.syllabus, run.seed) for run in curves.runs if run not in counted]:
+            yield (
+                f"Left out {SETTING_PHRASES[setting]}, having no score there: "
+                f"{count(len(keys), 'run')} ({run_list(keys)})."
+            )

@@ -1,0 +1,88 @@
+"""Writes a report's files."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from syllabi.errors import InputError
+from syllabi.report.analysis import Analysis, Source, gather, locate
+from syllabi.report.curves import COLUMNS
+from syllabi.report.folder import Folder
+from syllabi.report.sheets import write_sheet
+from syllabi.report.summary import SummaryRow
+from syllabi.runlog.files import make_writable_folder
+from syllabi.scoring import Better
+
+
+@dataclass(frozen=True)
+class Report(Analysis):
+    """An `Analysis` whose page is at `path`. It displays itself in a notebook."""
+
+    path: Path
+    _excerpt: str = field(repr=False, compare=False)
+
+    def _repr_html_(self) -> str:
+        return self._excerpt
+
+
+def write_report(
+    source: Source,
+    out: Source | None = None,
+    *,
+    solved_below: float | None = None,
+    solved_above: float | None = None,
+    better: Better | None = None,
+    baseline: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Report:
+    """Analyse `source` as `analyse` does, and write summary.csv, report.html and figures/.
+
+    They go into `out`: by default a study's own folder, or `NAME-report` beside `NAME.csv`. The
+    runs in a folder are also written out as curves.csv.
+    """
+    path = locate(source)
+    evidence = gather(path, solved_below, solved_above, better, baseline, columns)
+    out = _output_folder(path, out)
+    from syllabi.report.page import write_page  # so that `analyse` loads no chart library
+
+    try:
+        if evidence.folder:
+            write_sheet(out / "curves.csv", COLUMNS, _curve_rows(evidence.folder))
+        header = [column.name for column in dataclasses.fields(SummaryRow)]
+        write_sheet(
+            out / "summary.csv", header, map(dataclasses.astuple, evidence.analysis.summary)
+        )
+        excerpt = write_page(evidence, out / "report.html")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename2 or error.filename or out}: {error.strerror}. Close it "
+            "if it is open, or choose another folder with --out."
+        ) from None
+    return Report(**vars(evidence.analysis), path=out / "report.html", _excerpt=excerpt)
+
+
+def _output_folder(source: Path, out: Source | None) -> Path:
+    default = source if source.is_dir() else source.with_name(f"{source.stem}-report")
+    folder = default if out is None else Path(out).expanduser()
+    for name in "summary.csv", "report.html":
+        if (folder / name).exists() and (folder / name).samefile(source):
+            raise InputError(f"The report would overwrite {source}. Choose another --out folder.")
+    make_writable_folder(folder)
+    return folder
+
+
+def _curve_rows(folder: Folder) -> Iterator[list[object]]:
+    for key, record in folder.records.items():
+        points = zip(*(record.curves[name].tolist() for name in COLUMNS[2:]), strict=True)
+        rows: list[list[object]] = [
+            [*key, *(None if math.isnan(value) else value for value in point)] for point in points
+        ]
+        if (end := record.ending) and end.outcome == "diverged":
+            # A closing row of nan, so that the file alone tells this from an unfinished run.
+            if rows and rows[-1][3:5] == [None, None]:
+                rows.pop()
+            step = max(end.step, record.curves["step"][: len(rows)].max(initial=-1) + 1)
+            rows.append([*key, step, math.nan, math.nan, end.compute, end.seconds])
+        yield from rows

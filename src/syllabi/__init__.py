@@ -1,13 +1,22 @@
 """Curriculum learning: choose what a model trains on next, and find out whether that helped."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from syllabi import syllabuses
 from syllabi.curriculum import Curriculum
 from syllabi.draws import Draw
 from syllabi.errors import InputError
 from syllabi.scoring import Scoring
+from syllabi.student import Student
 from syllabi.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.syllabuses import *  # noqa: F403
 from syllabi.tasks import Tasks
+
+if TYPE_CHECKING:
+    from syllabi.comparison import compare
+    from syllabi.report import analyse, write_report
+    from syllabi.study.check import check_student
 
 __version__ = "0.1.0"
 
@@ -20,7 +29,27 @@ __all__ = [
     "Scoring",
     "Stage",
     "State",
+    "Student",
     "Syllabus",
     "Tasks",
+    "analyse",
+    "check_student",
+    "compare",
+    "write_report",
 ]
 __all__ += syllabuses.__all__
+
+# Loaded on first use, so that `import syllabi` needs NumPy alone.
+_LAZY = {
+    "analyse": "syllabi.report",
+    "check_student": "syllabi.study.check",
+    "compare": "syllabi.comparison",
+    "write_report": "syllabi.report",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'syllabi' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)

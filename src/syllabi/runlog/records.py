@@ -47,6 +47,7 @@ class Ending:
     compute: float
     seconds: float
     error: str | None = None
+    stopped_when_solved: bool = False
     generalisation: dict[str, dict[str, float | None]] = field(default_factory=dict)
     example: dict[str, Any] | None = None
 

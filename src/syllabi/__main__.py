@@ -1,0 +1,7 @@
+"""`python -m syllabi`."""
+
+import sys
+
+from syllabi.cli import main
+
+sys.exit(main())

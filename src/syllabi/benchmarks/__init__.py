@@ -1,0 +1,1 @@
+"""Built-in problems and learners, and the Student that joins them."""

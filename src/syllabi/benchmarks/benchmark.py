@@ -1,0 +1,79 @@
+"""A problem, a learner and a protocol: all that is known of a built-in study without PyTorch."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from syllabi.benchmarks.learners import Learner
+from syllabi.benchmarks.problems import Problem
+from syllabi.errors import InputError
+from syllabi.options import Options
+from syllabi.student import Student
+
+MAX_GIB = 64
+
+_Examples = Annotated[int, Field(ge=1, le=1_000_000)]
+_NUMBERS_KEPT_PER_UNIT = 16  # for the backward pass, at each layer and time step
+_WEIGHTS_PER_SQUARED_UNIT = 12
+_COPIES_OF_A_WEIGHT = 4  # itself, its gradient, and Adam's two moments
+
+
+class HeldOut(Options):
+    """The sizes of the fixed held-out sets."""
+
+    target: _Examples = Field(512, description="examples of the target task")
+    multi: _Examples = Field(1_024, description="examples spread evenly over all tasks")
+    gate: _Examples = Field(128, description="examples of each rung, for the gate")
+    generalisation: _Examples = Field(384, description="examples of each generalisation test")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Builds the built-in Student. The defaults are Collier & Beel's."""
+
+    problem: Problem
+    learner: Learner
+    held_out: HeldOut
+    learning_rate: float = 0.001
+    batch_size: int = 32
+    clip_norm: float = 50.0
+
+    def __post_init__(self) -> None:
+        tasks, layers, units = self.problem.tasks(), self.learner.layers, self.learner.units
+        longest, channels = self.problem.time_steps(**tasks.target), sum(self.problem.channels())
+        examples = self.held_out.target + max(self.held_out.multi, len(tasks))
+        per_time_step = channels + layers * units * _NUMBERS_KEPT_PER_UNIT
+        numbers = {
+            ("One batch", "training.batch_size, the problem's size or the learner's"): (
+                longest * self.batch_size * per_time_step
+            ),
+            ("The network and its optimiser", "learner.units or learner.layers"): (
+                layers * units**2 * _WEIGHTS_PER_SQUARED_UNIT * _COPIES_OF_A_WEIGHT
+            ),
+            ("The held-out sets", "the problem's size, or the sizes in [held_out]"): (
+                longest * examples * channels
+            ),
+        }
+        for (what, cure), count in numbers.items():
+            if (gib := 4 * count / 2**30) > MAX_GIB:
+                raise InputError(
+                    f"{what} would take about {gib:,.0f} GiB, and the limit is {MAX_GIB} GiB. "
+                    f"Reduce {cure}."
+                )
+
+    @property
+    def validation_metrics(self) -> frozenset[str]:
+        """What the Student returns for a held-out task."""
+        return frozenset({"loss", "success", "cost", self.problem.scoring.metric})
+
+    @property
+    def training_metrics(self) -> frozenset[str]:
+        """What the Student returns for a training batch."""
+        return self.validation_metrics | {"grad_norm"}
+
+    def build(self, seed: int, device: str = "cpu") -> Student:
+        """A new Student, whose weights and held-out sets depend on `seed` alone."""
+        from syllabi.benchmarks.sequence_student import SequenceStudent
+
+        return SequenceStudent(self, seed, device)

@@ -1,0 +1,208 @@
+"""Sequence problems, generated a whole batch at a time with NumPy."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from syllabi.options import Options
+from syllabi.scoring import Scoring
+from syllabi.tasks import Tasks
+
+
+class Batch(NamedTuple):
+    """Arrays shaped (time, sequences, channels). The answer is due in the last time steps."""
+
+    inputs: np.ndarray
+    answer: np.ndarray
+
+
+class Problem(Options):
+    """A family of tasks, and a generator of examples for a task of any size."""
+
+    scoring: ClassVar[Scoring]
+    one_hot: ClassVar[bool] = False  # each answer step is one symbol, not independent bits
+
+    @abstractmethod
+    def tasks(self) -> Tasks:
+        """The tasks to train on."""
+
+    @abstractmethod
+    def generalisation_tests(self) -> list[dict[str, int]]:
+        """Tasks larger than any that is trained on."""
+
+    @abstractmethod
+    def channels(self) -> tuple[int, int]:
+        """The width of an input step and of an answer step."""
+
+    @abstractmethod
+    def time_steps(self, *args: Any, **task: Any) -> int:
+        """The length of the task's input, blanks included."""
+
+    @abstractmethod
+    def batch(self, size: int, rng: np.random.Generator, *args: Any, **task: Any) -> Batch:
+        """`size` examples of one task."""
+
+    def _blank(self, size: int, **task: int) -> np.ndarray:
+        return np.zeros((self.time_steps(**task), size, self.channels()[0]), np.float32)
+
+
+class Copy(Problem):
+    """Read a sequence of bit vectors, then write it back."""
+
+    max_length: int = Field(32, ge=1, le=10_000, description="vectors in the longest sequence")
+    bits: int = Field(8, ge=1, le=1_024, description="bits in a vector")
+
+    scoring = Scoring("bit_errors", "lower", solved=0.4, gate=2)
+
+    def tasks(self) -> Tasks:
+        return Tasks.grid(length=range(1, self.max_length + 1))
+
+    def generalisation_tests(self) -> list[dict[str, int]]:
+        return [{"length": _beyond(self.max_length, 40 / 32)}]
+
+    def channels(self) -> tuple[int, int]:
+        return self.bits + 1, self.bits
+
+    def time_steps(self, length: int) -> int:
+        return 2 * length + 1
+
+    def batch(self, size: int, rng: np.random.Generator, length: int) -> Batch:
+        vectors = _coins(rng, length, size, self.bits)
+        inputs = self._blank(size, length=length)
+        inputs[:length, :, :-1] = vectors
+        inputs[length, :, -1] = 1
+        return Batch(inputs, vectors)
+
+
+class RepeatCopy(Problem):
+    """Read a sequence of bit vectors and a count, then write the sequence that many times."""
+
+    max_length: int = Field(13, ge=1, le=1_000, description="vectors in the longest sequence")
+    max_repeats: int = Field(13, ge=1, le=1_000, description="the most repeats")
+    bits: int = Field(8, ge=1, le=1_024, description="bits in a vector")
+
+    scoring = Scoring("bit_errors", "lower", solved=0.2, gate=1)
+
+    def tasks(self) -> Tasks:
+        return Tasks.grid(
+            length=range(1, self.max_length + 1), repeats=range(1, self.max_repeats + 1)
+        )
+
+    def generalisation_tests(self) -> list[dict[str, int]]:
+        return [
+            {"length": _beyond(self.max_length, 16 / 13), "repeats": self.max_repeats},
+            {"length": self.max_length, "repeats": _beyond(self.max_repeats, 16 / 13)},
+        ]
+
+    def channels(self) -> tuple[int, int]:
+        return self.bits + 2, self.bits
+
+    def time_steps(self, length: int, repeats: int) -> int:
+        return length + 1 + length * repeats
+
+    def batch(self, size: int, rng: np.random.Generator, length: int, repeats: int) -> Batch:
+        vectors = _coins(rng, length, size, self.bits)
+        inputs = self._blank(size, length=length, repeats=repeats)
+        inputs[:length, :, :-2] = vectors
+        inputs[length, :, -2:] = 1, repeats / self.max_repeats
+        return Batch(inputs, np.tile(vectors, (repeats, 1, 1)))
+
+
+class AssociativeRecall(Problem):
+    """Read a list of items and then one of them again; write the item that followed it."""
+
+    max_items: int = Field(12, ge=2, le=10_000, description="items in the longest list")
+    bits: int = Field(6, ge=1, le=1_024, description="bits in a vector; an item is 3 vectors")
+
+    scoring = Scoring("bit_errors", "lower", solved=0.2, gate=1)
+
+    def tasks(self) -> Tasks:
+        return Tasks.grid(items=range(2, self.max_items + 1))
+
+    def generalisation_tests(self) -> list[dict[str, int]]:
+        return [{"items": _beyond(self.max_items, 16 / 12)}]
+
+    def channels(self) -> tuple[int, int]:
+        return self.bits + 1, self.bits
+
+    def time_steps(self, items: int) -> int:
+        return 3 * items + 8
+
+    def batch(self, size: int, rng: np.random.Generator, items: int) -> Batch:
+        lists = _coins(rng, size, items, 3, self.bits)
+        rows, asked = np.arange(size), rng.integers(items - 1, size=size)
+        query = lists[rows, asked]
+        others = np.arange(items) != asked[:, None]
+        # A second copy of the query would make the answer ambiguous.
+        while (twins := others & (lists == query[:, None]).all(axis=(2, 3))).any():
+            lists[twins] = _coins(rng, int(twins.sum()), 3, self.bits)
+        end = 3 * items
+        inputs = self._blank(size, items=items)
+        inputs[:end, :, :-1] = lists.reshape(size, end, self.bits).swapaxes(0, 1)
+        inputs[end + 1 : end + 4, :, :-1] = query.swapaxes(0, 1)
+        inputs[[end, end + 4], :, -1] = 1
+        return Batch(inputs, np.ascontiguousarray(lists[rows, asked + 1].swapaxes(0, 1)))
+
+
+_PLUS, _SPACE, _SYMBOLS = 10, 11, 12
+
+
+class Addition(Problem):
+    """Read two decimal numbers, then write their sum."""
+
+    max_digits: int = Field(9, ge=1, le=16, description="digits in the longest numbers")
+
+    scoring = Scoring("error_rate", "lower", solved=0.01, gate=0.05)
+    one_hot = True
+
+    def tasks(self) -> Tasks:
+        return Tasks.grid(digits=range(1, self.max_digits + 1))
+
+    def generalisation_tests(self) -> list[dict[str, int]]:
+        return [{"digits": self.max_digits + 1}]
+
+    def channels(self) -> tuple[int, int]:
+        return _SYMBOLS + 1, _SYMBOLS
+
+    def time_steps(self, digits: int) -> int:
+        return (2 * digits + 1) + 1 + (digits + 1)
+
+    def batch(self, size: int, rng: np.random.Generator, digits: int) -> Batch:
+        a, b = rng.integers(10**digits, size=(2, size))
+        question = np.hstack([_spell(a, digits), np.full((size, 1), _PLUS), _spell(b, digits)])
+        symbols = np.eye(_SYMBOLS, dtype=np.float32)
+        inputs = self._blank(size, digits=digits)
+        inputs[: 2 * digits + 1, :, :-1] = symbols[_pad_right(question).T[::-1]]
+        inputs[2 * digits + 1, :, -1] = 1
+        return Batch(inputs, symbols[_pad_right(_spell(a + b, digits + 1)).T])
+
+
+PROBLEMS: dict[str, type[Problem]] = {
+    "copy": Copy,
+    "repeat-copy": RepeatCopy,
+    "associative-recall": AssociativeRecall,
+    "addition": Addition,
+}
+
+
+def _coins(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    return rng.integers(2, size=shape, dtype=np.uint8).astype(np.float32)
+
+
+def _beyond(largest: int, ratio: float) -> int:
+    """A size past `largest`, in the proportion of the paper's generalisation test."""
+    return max(largest + 1, round(largest * ratio))
+
+
+def _spell(numbers: np.ndarray, width: int) -> np.ndarray:
+    """Each number's digits, with spaces for leading zeros."""
+    places = 10 ** np.arange(width - 1, -1, -1)
+    heads = numbers[:, None] // places
+    return np.where((heads > 0) | (places == 1), heads % 10, _SPACE)
+
+
+def _pad_right(text: np.ndarray) -> np.ndarray:
+    """Move each row's spaces to its end."""
+    return np.take_along_axis(text, np.argsort(text == _SPACE, axis=1, kind="stable"), axis=1)

@@ -1,0 +1,83 @@
+"""`syllabi run` and `syllabi status`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def run(
+    study: str,
+    /,
+    *,
+    out: Path | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    changes: Annotated[list[str] | None, Parameter(name="--set", consume_multiple=True)] = None,
+    dry_run: bool = False,
+    checkpoint_every: float = 60,
+    allow_student_change: bool = False,
+) -> int:
+    """Compare syllabuses and write a report. The same command again resumes.
+
+    Parameters
+    ----------
+    study
+        A TOML file, or a preset from `syllabi list`.
+    out
+        The study's folder; results/NAME if left out.
+    workers
+        Runs side by side; one per usable core if left out.
+    device
+        auto, cpu, cuda (every GPU), cuda:N or mps.
+    scheduler
+        The address of a Dask scheduler to run on.
+    changes
+        KEY=VALUE, such as training.steps=500. KEY= removes a key.
+    dry_run
+        List the runs and measure how much time and disk they will take.
+    checkpoint_every
+        Seconds between a run's checkpoints.
+    allow_student_change
+        Keep the runs made so far, although the student's code has changed.
+    """
+    from syllabi.study.study_file import load_study
+
+    loaded = load_study(study, changes or ())
+
+    from syllabi.cli import views
+    from syllabi.cli.report import print_report
+    from syllabi.study.execution import Execution, Resources
+
+    resources = Resources(workers, device, scheduler, checkpoint_every)
+    folder = (out or Path("results", loaded.name)).expanduser()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with Execution(loaded, resources) as execution:
+        if dry_run:
+            views.print_forecast(execution.forecast(folder, allow_student_change))
+            return 0
+        with views.live_progress(loaded.name) as watch:
+            runs = execution.run(folder, watch, allow_student_change)
+        views.print_troubles(runs)
+        if any(run.settled for run in runs):
+            from syllabi.report import write_report
+
+            print_report(write_report(folder), views.console())
+    return int(not all(run.settled for run in runs))
+
+
+def status(folder: Path, /) -> None:
+    """Show each run's progress, rung and time left.
+
+    Parameters
+    ----------
+    folder
+        The study's folder.
+    """
+    from syllabi.cli import views
+    from syllabi.study.progress import read_status
+
+    views.print_status(*read_status(folder.expanduser()))

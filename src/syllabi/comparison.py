@@ -1,0 +1,68 @@
+"""`compare`: a study from a script or a notebook."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from syllabi.cli import views
+from syllabi.report import Report, write_report
+from syllabi.student import Student
+from syllabi.study.execution import Execution, Resources
+from syllabi.study.progress import troubles
+from syllabi.study.spec import DEFAULT_SEEDS, parse_study
+from syllabi.syllabus import Syllabus
+
+SyllabusChoice = str | Syllabus | Mapping[str, Any]
+
+
+def compare(
+    student: type[Student] | str,
+    syllabuses: Sequence[SyllabusChoice] | Mapping[str, SyllabusChoice],
+    *,
+    seeds: int | Sequence[int] = DEFAULT_SEEDS,
+    student_options: Mapping[str, Any] | None = None,
+    scoring: Mapping[str, Any] | None = None,
+    baseline: str | None = None,
+    out: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: Any = None,
+    checkpoint_every: float = 60,
+    allow_student_change: bool = False,
+    **training: Any,
+) -> Report:
+    """Train `student` under each syllabus and seed, and report which was fastest.
+
+    A syllabus is an object, a name, or a table as in a study file; give a dict of them to choose
+    their labels. `training` takes the keys of a study file's [training], such as `steps`,
+    `compute` and `eval_every`. `scheduler` is a Dask address or Client. Results go to `out`
+    (results/CLASS by default), and the same call again resumes.
+    """
+    entries: Any = syllabuses
+    if isinstance(syllabuses, Mapping):
+        entries = [
+            {**(choice if isinstance(choice, Mapping) else {"name": choice}), "label": label}
+            for label, choice in syllabuses.items()
+        ]
+    document = {
+        "student": student,
+        "student_options": student_options or {},
+        "syllabuses": entries,
+        "seeds": seeds,
+        "training": training,
+        "scoring": scoring or {},
+        "report": {"baseline": baseline},
+    }
+    name = getattr(student, "__name__", str(student).rpartition(":")[2])
+    study = parse_study(document, name, Path.cwd())
+    folder = Path("results", name) if out is None else Path(out).expanduser()
+    with Execution(study, Resources(workers, device, scheduler, checkpoint_every)) as execution:
+        with views.live_progress(name) as watch:
+            runs = execution.run(folder, watch, allow_student_change)
+        if not any(run.settled for run in runs):
+            raise RuntimeError("Every run failed.\n" + "\n".join(troubles(runs)))
+        for trouble in troubles(runs):
+            warnings.warn(trouble, stacklevel=2)
+        return write_report(folder)

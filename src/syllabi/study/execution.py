@@ -1,0 +1,134 @@
+"""From a study to finished runs: plan it, claim its folder, find workers, drive."""
+
+import contextlib
+import functools
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from syllabi.benchmarks.benchmark import Benchmark
+from syllabi.errors import InputError, check_number
+from syllabi.study import store
+from syllabi.study.cluster import ClusterPool
+from syllabi.study.driver import Driver, Watcher
+from syllabi.study.estimate import Forecast, add_up, estimate_runs
+from syllabi.study.facts import benchmark_facts, discover_facts
+from syllabi.study.job import WorkerLostError
+from syllabi.study.local import LocalPool
+from syllabi.study.machine import check_device_name, devices_for, usable_cores
+from syllabi.study.plan import Plan, make_plan
+from syllabi.study.pool import Pool, Worker
+from syllabi.study.progress import RunProgress
+from syllabi.study.spec import MAX_RUNS, Study
+
+MAX_WORKERS = 4_096
+_RUNS_PER_GPU = 2
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how a study runs. None of this is part of the study itself."""
+
+    workers: int | None = None
+    device: str = "auto"
+    scheduler: Any = None
+    checkpoint_every: float = 60.0
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            limits = {"at_least": 1, "at_most": MAX_WORKERS}
+            check_number("The study", "workers", self.workers, whole=True, **limits)
+        check_number("The study", "checkpoint_every", self.checkpoint_every, at_least=0.01)
+        object.__setattr__(self, "device", check_device_name(str(self.device)))
+
+
+class Execution:
+    """A study and its workers, which start only when there is something for them to do."""
+
+    def __init__(self, study: Study, resources: Resources) -> None:
+        self.study = study
+        self.resources = resources
+        self._held = contextlib.ExitStack()
+        self._cores = max(1, usable_cores() // study.training.threads)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._held.close()
+
+    def plan(self) -> Plan:
+        """The study's runs. A user's Student is tried on a worker, never in this process."""
+        source = self.study.source
+        if isinstance(source, Benchmark):
+            return make_plan(self.study, benchmark_facts(source))
+        facts = self.ask(discover_facts, source, self.study.seeds, self.resources.device)
+        return make_plan(self.study, facts)
+
+    def run(
+        self, folder: Path, watch: Watcher, allow_student_change: bool = False
+    ) -> list[RunProgress]:
+        """Make every run that `folder` lacks. The folder stays locked until this object exits."""
+        plan = self.plan()
+        self._held.enter_context(store.locked(folder))
+        store.check_folder(folder, plan.manifest, allow_student_change)
+        store.write_manifest(folder, plan.manifest)
+        driver = Driver(folder, plan.jobs, self.resources.device, self.resources.checkpoint_every)
+        if driver.queue:
+            driver.drive(self.pool, min(self.workers_wanted(), len(driver.queue)), watch)
+        return driver.runs
+
+    def forecast(self, folder: Path, allow_student_change: bool = False) -> Forecast:
+        """Measure what `run` would take. Nothing is written."""
+        plan = self.plan()
+        store.check_folder(folder, plan.manifest, allow_student_change)
+        runs = [store.RunStore(folder, job).progress() for job in plan.jobs]
+        pending = [run for run in runs if not run.settled]
+        if not pending:
+            return add_up([], {}, 1)
+        labels = {run.label for run in pending}
+        jobs = {job.label: job for job in plan.jobs if job.label in labels}
+        workers = len(self.pool.workers(MAX_RUNS)) if self.resources.scheduler else MAX_RUNS
+        workers = max(1, min(workers, self.workers_wanted(), len(pending)))
+        estimates = self.ask(estimate_runs, list(jobs.values()), self.resources.device)
+        return add_up(pending, dict(zip(jobs, estimates, strict=True)), workers)
+
+    @functools.cached_property
+    def pool(self) -> Pool:
+        """Local processes, or the scheduler's workers."""
+        scheduler = self.resources.scheduler
+        pool = (
+            LocalPool(self.study.training.threads) if scheduler is None else ClusterPool(scheduler)
+        )
+        self._held.callback(pool.close)
+        return pool
+
+    def workers_wanted(self) -> int:
+        """How many runs go side by side. Refuses a device that is not there."""
+        devices = self.ask(devices_for, self.resources.device)
+        if self.resources.workers is not None:
+            return self.resources.workers
+        if self.resources.scheduler is not None:
+            return MAX_RUNS
+        return self._cores if devices == ["cpu"] else min(self._cores, _RUNS_PER_GPU * len(devices))
+
+    def ask(self, function: Any, *args: Any) -> Any:
+        """Call `function` on a worker."""
+        try:
+            return self._first_worker().call(function, *args)
+        except WorkerLostError as loss:
+            raise InputError(
+                f"A worker died while the study was being checked: {loss}. "
+                "Is there memory enough for one Student?"
+            ) from None
+
+    def _first_worker(self) -> Worker:
+        # Two start at once, since nearly every study wants the second and starting is slow.
+        early = min(2, self.resources.workers or self._cores)
+        if not self.pool.workers(early):
+            print("Waiting for the cluster's first worker.", file=sys.stderr)
+        while not (workers := self.pool.workers(early)):
+            time.sleep(0.5)
+        return workers[0]

@@ -1,0 +1,82 @@
+"""Joins a study to the facts of its Student: the runs to make, or the reason why not."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from syllabi.curriculum import Curriculum
+from syllabi.errors import InputError, listing, unknown
+from syllabi.measuring import FROM_LOSS, FROM_WEIGHTS
+from syllabi.plain import describe
+from syllabi.runlog.journal import versions
+from syllabi.runlog.log import FORMAT
+from syllabi.scoring import Scoring
+from syllabi.study.facts import Facts
+from syllabi.study.job import Job
+from syllabi.study.spec import Entry, Study
+from syllabi.syllabus import Syllabus
+from syllabi.syllabuses import catalogue
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The runs, seed by seed so that a partial study is balanced, and the folder's study.json."""
+
+    study: Study
+    jobs: list[Job]
+    manifest: dict[str, Any]
+
+
+def make_plan(study: Study, facts: Facts) -> Plan:
+    """Build every syllabus, and refuse any that the Student cannot feed."""
+    scoring = study.scoring.over(facts.scoring)
+    settings = study.scoring.settings_for(facts.tasks)
+    if facts.validation_metrics is not None and scoring.metric not in facts.validation_metrics:
+        raise unknown("validation metric", scoring.metric, sorted(facts.validation_metrics))
+    if study.training.stop_when_solved and scoring.solved is None:
+        raise InputError("training.stop_when_solved needs a threshold. Set scoring.solved.")
+    syllabuses = {}
+    for label, entry in study.entries.items():
+        try:
+            syllabuses[label] = _syllabus(entry, facts, scoring)
+        except ValueError as error:
+            raise InputError(f"Syllabus {label!r}: {error}") from None
+    jobs = [
+        Job(label, seed, syllabus, study.source, facts.tasks, study.training, scoring, settings)
+        for seed in study.seeds
+        for label, syllabus in syllabuses.items()
+    ]
+    judged = dataclasses.asdict(scoring)
+    manifest = {
+        "format": FORMAT,
+        "name": study.name,
+        "labels": list(syllabuses),
+        "seeds": list(study.seeds),
+        "study": study.describe() | {"scoring": judged | {"settings": list(settings)}},
+        "syllabuses": describe(syllabuses),
+        "student_code": getattr(study.source, "fingerprint", None),
+        "scoring": judged,
+        "tasks": facts.tasks.describe(),
+        "versions": versions(),
+    }
+    return Plan(study, jobs, manifest)
+
+
+def _syllabus(entry: Entry, facts: Facts, scoring: Scoring) -> Syllabus:
+    syllabus = entry.ready or catalogue.build(
+        entry.name, entry.options, tasks=facts.tasks, scoring=scoring
+    )
+    Curriculum(facts.tasks, syllabus).probs()
+    needs = syllabus.needs
+    for method, needed, given in (
+        ("train", needs.training, facts.training_metrics),
+        ("evaluate", needs.validation, facts.validation_metrics),
+    ):
+        if given is not None and (missing := set(needed) - given - {"cost"}):
+            cure = f"Return it from {method}(), which gives {listing(sorted(given), 12)}."
+            if missing & FROM_LOSS:
+                cure = "Give the Student a measure(draw) method."
+            elif missing & FROM_WEIGHTS:
+                cure = "Keep the Student's network as its attribute `model`."
+            raise InputError(f"it needs {listing(map(repr, sorted(missing)))}. {cure}")
+    return syllabus

@@ -23,8 +23,6 @@ class CurriculumLoader:
     the tasks by the distribution. `options` go to `DataLoader`, as `pin_memory` does.
 
     Under DDP, build the same loader on every rank, and iterate, `observe` and `report` on all.
-
-    Adapters for other trainers build on `feed.Feed` and `passes.ExtraPasses`.
     """
 
     def __init__(
@@ -94,6 +92,10 @@ class CurriculumLoader:
     def probe(self, draw: Draw) -> Any:
         """The fresh batch on which to measure `probe_loss` and `probe_loss_after` for `draw`."""
         return self._feed.rebuild(self.curriculum.probe(draw))[0]
+
+    def finish(self) -> None:
+        """Close the record after a `break`. The end of a pass does so itself."""
+        self._feed.finish()
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, the curriculum included, as JSON types."""

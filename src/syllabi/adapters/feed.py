@@ -100,6 +100,11 @@ class Feed:
         """The draw being trained on: the oldest in flight."""
         return self._in_flight[0].draw
 
+    @property
+    def rows_per_draw(self) -> int:
+        """The size of the global batch."""
+        return self.batch_size * self.micro_batches * self.ranks.size
+
     def advance(self) -> Draw:
         """Count the current draw as trained, and return it. A resumed run will not repeat it."""
         job = self._in_flight.popleft()
@@ -115,7 +120,7 @@ class Feed:
         rows = next((job.rows for job in self._in_flight if job.draw == draw), None)
         if rows is None:
             index = self.curriculum.tasks.index(draw.task)
-            rows = self._rows.sample(index, draw.seed, self._rows_per_draw())
+            rows = self._rows.sample(index, draw.seed, self.rows_per_draw)
         orders = self._share(draw, rows, self.ranks.rank, self.ranks.size)
         return [self._fetcher.one(order) for order in orders]
 
@@ -231,7 +236,7 @@ class Feed:
             )
 
     def _orders(self, steps: int | None) -> Iterator[Order]:
-        rank, size, total = self.ranks.rank, self.ranks.size, self._rows_per_draw()
+        rank, size, total = self.ranks.rank, self.ranks.size, self.rows_per_draw
         taken = list(self._taken)
         jobs = itertools.chain(list(self._in_flight), iter(self._draw, None))
         for job in itertools.islice(jobs, steps):
@@ -260,9 +265,6 @@ class Feed:
             for part in range(rank, self.micro_batches * size, size)
         ]
 
-    def _rows_per_draw(self) -> int:
-        return self.batch_size * self.micro_batches * self.ranks.size
-
     def _begin_record(self) -> None:
         if self.record:
             self.record.begin(writes=self.ranks.writes)
@@ -278,7 +280,7 @@ class Feed:
             "seed": self.curriculum.seed,
             "steps done": self.steps_done,
             "checksum of the state": zlib.crc32(state.encode()),
-            "rows per draw": self._rows_per_draw(),
+            "rows per draw": self.rows_per_draw,
             "batches ahead": self._fetcher.ahead,
             "recording": self.record is not None,
         }

@@ -1,13 +1,13 @@
 """Turns row numbers into batches, in this process or in workers, with seeded augmentation."""
 
-import random
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, default_collate, get_worker_info
+from torch.utils.data import DataLoader, TensorDataset, default_collate
 
+from syllabi.adapters.generators import seeded
 from syllabi.errors import InputError, check_number, unknown
 
 Order: TypeAlias = tuple[int, list[int]]  # a seed, and the rows of one batch
@@ -20,6 +20,7 @@ _PASSED_ON = (
     "timeout",
     "worker_init_fn",
 )
+_PLAIN_DATA = (list, tuple, range, np.ndarray, torch.Tensor, TensorDataset)  # run no user code
 _CHOSEN_HERE = ("batch_sampler", "drop_last", "generator", "in_order", "sampler", "shuffle")
 
 
@@ -70,40 +71,21 @@ class Fetcher:
         return iter(self._loader)
 
 
-class GlobalChance:
-    """The state of Python's, NumPy's and PyTorch's global CPU generators at one moment."""
-
-    def __init__(self) -> None:
-        self._python = random.getstate()
-        self._numpy = np.random.get_state(legacy=False)
-        self._torch = torch.default_generator.get_state()
-
-    def restore(self) -> None:
-        """Put the generators back as they were."""
-        random.setstate(self._python)
-        np.random.set_state(self._numpy)
-        torch.default_generator.set_state(self._torch)
-
-
 class _Batches(torch.utils.data.Dataset):
     def __init__(self, dataset: Any, collate: Callable[[Any], Any]) -> None:
         self.dataset = dataset
         self.collate = collate
+        self._may_augment = type(dataset) not in _PLAIN_DATA or collate is not default_collate
 
     def __getitem__(self, order: Order) -> Any:
         seed, rows = order
-        before = None if get_worker_info() else GlobalChance()
-        try:
-            random.seed(seed)
-            np.random.seed(seed)
-            torch.default_generator.manual_seed(seed)
-            dataset = self.dataset
-            if fetch_many := getattr(dataset, "__getitems__", None):
-                return self.collate(fetch_many(rows))
-            return self.collate([dataset[row] for row in rows])
-        finally:
-            if before:
-                before.restore()
+        return seeded(seed, self._load, rows) if self._may_augment else self._load(rows)
+
+    def _load(self, rows: list[int]) -> Any:
+        dataset = self.dataset
+        if load_many := getattr(dataset, "__getitems__", None):
+            return self.collate(load_many(list(rows)))
+        return self.collate([dataset[row] for row in rows])
 
 
 class _Orders:
@@ -113,9 +95,6 @@ class _Orders:
 
     def __iter__(self) -> Iterator[Order]:
         return self.source
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
 
 
 def _unchanged(batch: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import torch
 
+from syllabi.adapters import generators
 from syllabi.adapters.feed import Feed
-from syllabi.adapters.fetching import GlobalChance
 from syllabi.draws import Draw
 from syllabi.errors import InputError, unknown
 from syllabi.measuring import FROM_LOSS, FROM_WEIGHTS, ExtraMeasures
@@ -57,7 +57,7 @@ class ExtraPasses:
     def before_step(self) -> None:
         """Measure `feed.current` at the present weights."""
         draw = self._feed.current
-        self._chance = _Chance(self._model) if self._any_pass else None
+        self._chance = generators.snapshot(self._model) if self._any_pass else {}
         self._costs: list[float] = []
         if self._paired and self._matched and not self._checked:
             self._replayed = self._loss(draw)
@@ -81,9 +81,8 @@ class ExtraPasses:
     def _loss(self, draw: Draw) -> float:
         batches = self._feed.rebuild(draw)
         self._costs.append(self._cost_of(batches) if self._cost_of else 1.0)
-        assert self._chance is not None
         with _undisturbed(self._model), torch.no_grad():
-            self._chance.restore()
+            generators.restore(self._chance, self._model)
             if not self._matched:
                 self._model.eval()
             return float(self._loss_of(batches))
@@ -129,27 +128,10 @@ def _norm(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     return torch.linalg.vector_norm(torch.stack([norm.to(norms[0].device) for norm in norms]))
 
 
-class _Chance:
-    """The global generators, with those of the model's devices."""
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        self._cpu = GlobalChance()
-        self._devices = {
-            device: torch.get_device_module(device).get_rng_state(device)
-            for device in {weights.device for weights in model.parameters()}
-            if device.type not in ("cpu", "meta")
-        }
-
-    def restore(self) -> None:
-        self._cpu.restore()
-        for device, state in self._devices.items():
-            torch.get_device_module(device).set_rng_state(state, device)
-
-
 @contextmanager
 def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
     """Put back the generators, each module's mode, and running statistics."""
-    chance = _Chance(model)
+    chance = generators.snapshot(model)
     modes = [(module, module.training) for module in model.modules()]
     statistics = [
         (buffer, buffer.clone())
@@ -160,7 +142,7 @@ def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
     try:
         yield
     finally:
-        chance.restore()
+        generators.restore(chance, model)
         for module, training in modes:
             module.training = training
         for buffer, saved in statistics:

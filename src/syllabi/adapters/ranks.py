@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """The processes of `group`, or just this one. Hosts start the group late, so it is read late."""
+    """The processes of `group`, or just this one. Hosts start it late, so nothing is cached."""
 
     def __init__(self, group: Any = None) -> None:
         self.group = group

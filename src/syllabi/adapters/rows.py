@@ -120,7 +120,7 @@ def distinct(dataset: Any, per_row: PerRow, name: str) -> tuple[list[Any], np.nd
 
 
 def chunks(dataset: Any, per_row: PerRow, name: str) -> Iterator[Any]:
-    """The values of `per_row` in order, as lists or arrays. `name` is the argument's, for errors."""
+    """The values of `per_row` in order, as lists or arrays. Errors call it `name`."""
     size = count_rows(dataset)
     if isinstance(per_row, str) and is_hugging_face(dataset):
         for column in arrow_column(dataset, per_row):

@@ -87,7 +87,8 @@ def _construct(cls: type, name: str, options: Mapping[str, Any], scoring: Scorin
         option = match(f"{name} option", key, defaults)
         if option in given:
             raise InputError(f"{name} got the option {option!r} twice. Keep one.")
-        given[option] = value
+        # TOML reads 1e4 as a float, and it is a fine count of steps.
+        given[option] = int(value) if isinstance(value, float) and value.is_integer() else value
     given = {k: v for k, v in _from_study(given, scoring).items() if k in defaults} | given
     for option, default in defaults.items():
         if default is dataclasses.MISSING and option not in given:
@@ -98,7 +99,13 @@ def _construct(cls: type, name: str, options: Mapping[str, Any], scoring: Scorin
         if not isinstance(given["gates"], list | tuple) or not given["gates"]:
             raise InputError(f"{name}: gates must be a list of gates; got {given['gates']!r}.")
         given["gates"] = tuple(_gate(gate, scoring) for gate in given["gates"])
-    return cls(**given)
+    built = cls(**given)
+    if given.get("metric") == scoring.metric and built.better != scoring.better:
+        raise InputError(
+            f"{name} has {scoring.metric} the wrong way round: in this study, "
+            f"{scoring.better} {scoring.metric} is better."
+        )
+    return built
 
 
 def _from_study(given: Mapping[str, Any], scoring: Scoring) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from syllabi.errors import InputError, listing
 from syllabi.syllabus import Syllabus
 from syllabi.tasks import Tasks
 
-_STEPS = 120
+_STEPS = 60
 _ROUND = 5
 
 

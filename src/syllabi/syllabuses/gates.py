@@ -54,8 +54,7 @@ class _Threshold(Gate):
     _: KW_ONLY
     patience: int = 1
 
-    _relation: ClassVar[str]
-    _sign: ClassVar[int]
+    better: ClassVar[Better]
 
     def __post_init__(self) -> None:
         options.metric_name(self)
@@ -68,33 +67,34 @@ class _Threshold(Gate):
 
     def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:
         if source == "validation":
-            memory["last"] = metrics[self.metric]
-            passed = self._sign * memory["last"] >= self._sign * self.threshold
+            memory["last"] = score = metrics[self.metric]
+            passed = score <= self.threshold if self.better == "lower" else score >= self.threshold
             memory["streak"] = memory.get("streak", 0) + 1 if passed else 0
 
     def is_open(self, memory: Memory, stay: int) -> bool:
         return memory.get("streak", 0) >= self.patience
 
     def awaited(self, memory: Memory, stay: int) -> str:
-        goal = f"{self.metric} {self._relation} {self.threshold:g}"
+        relation = "at most" if self.better == "lower" else "at least"
+        goal = f"{self.metric} {relation} {self.threshold:g}"
         if self.patience == 1:
             return f"{goal} ({_last_score(memory)})"
         progress = f"{memory.get('streak', 0)} so far; {_last_score(memory)}"
         return f"{goal}, {self.patience} times in a row ({progress})"
 
 
+@dataclass(frozen=True)
 class AtMost(_Threshold):
     """Open when the validation `metric` is at most `threshold`, `patience` times in a row."""
 
-    _relation = "at most"
-    _sign = -1
+    better = "lower"
 
 
+@dataclass(frozen=True)
 class AtLeast(_Threshold):
     """Open when the validation `metric` is at least `threshold`, `patience` times in a row."""
 
-    _relation = "at least"
-    _sign = 1
+    better = "higher"
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class TeacherStudent(_Scored):
     """
 
     _: KW_ONLY
-    teacher: Literal["online", "window", "sampling"] = "online"
+    teacher: Literal["online", "window", "sampling"] = "window"
     alpha: float = 0.1
     window: int = 10
     absolute: bool = True

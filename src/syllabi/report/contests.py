@@ -55,7 +55,8 @@ class Contest:
         """The share of all pairs of runs in which ours did better. A tie counts a half."""
         if self.panel.judges_time:
             ours, theirs = self.panel.times[self.syllabus], self.panel.times[self.baseline]
-            wins, losses = ours.beats(theirs), theirs.beats(ours)
+            extent = self.panel.extent
+            wins, losses = ours.beats(theirs, extent), theirs.beats(ours, extent)
         else:
             gaps = self.ours.values[:, None] - self.theirs.values
             gaps = gaps if self.panel.scoring.better == "higher" else -gaps

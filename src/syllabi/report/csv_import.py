@@ -16,7 +16,7 @@ from syllabi.scoring import SETTINGS
 
 MAX_SEEDS = 1_000
 
-_NUMERIC = (*AXES, *SETTINGS)
+_NUMERIC: tuple[str, ...] = (*AXES, *SETTINGS)
 
 
 def read_csv(path: Path, columns: Mapping[str, str] | None) -> tuple[Curves, str | None]:
@@ -76,7 +76,7 @@ def _check_header(path: Path, sheet: Sheet, columns: Mapping[str, str]) -> None:
 def _check_axes(numbers: Mapping[str, np.ndarray]) -> None:
     for axis in AXES:
         for row in np.flatnonzero((numbers[axis] < 0) | np.isinf(numbers[axis]) & (axis == "step")):
-            raise CellError(axis, row, "must be a finite number, 0 or more. Correct it")
+            raise CellError(axis, int(row), "must be a finite number, 0 or more. Correct it")
 
 
 def _group(sheet: Sheet) -> dict[tuple[str, Seed], list[int]]:

@@ -83,7 +83,8 @@ class Curves:
     def extent(self, axis: Axis) -> float:
         """How far the study reaches on `axis`, had no run stopped early for being solved."""
         reaches = [run.last(axis) / self._share_of_budget(run) for run in self.runs]
-        return float(f"{max(reaches, default=0.0):.15g}")
+        furthest = float(f"{max(reaches, default=0.0):.15g}")
+        return min(furthest, self.budget.get(axis, furthest))  # a last batch may overshoot
 
     def _share_of_budget(self, run: Run) -> float:
         if run.state != "stopped":

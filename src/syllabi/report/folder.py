@@ -73,10 +73,9 @@ def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> 
         ending = record.ending
         if ending is None:
             return "unfinished"
+        stops = ending.stopped_when_solved or training.get("stop_when_solved")
         early = all(getattr(ending, axis) < limit for axis, limit in budget.items())
-        if ending.outcome == "finished" and training.get("stop_when_solved") and early:
-            return "stopped"
-        return ending.outcome
+        return "stopped" if ending.outcome == "finished" and stops and early else ending.outcome
 
     notes = []
     if strays := [key for key in found if key not in records]:
@@ -122,7 +121,7 @@ def _recorded(path: Path, found: Mapping[RunKey, RunRecord]) -> Folder:
 
 
 def _run(record: RunRecord, state: State) -> Run:
-    columns = {name: record.curves[name] for name in (*AXES, *SETTINGS)}
+    columns: dict[str, np.ndarray] = {name: record.curves[name] for name in (*AXES, *SETTINGS)}
     return Run(record.syllabus, record.seed, state, columns)
 
 

@@ -151,12 +151,10 @@ def _sign_flips(pairs: int) -> np.ndarray:
 @lru_cache(maxsize=4)
 def _regroupings(first: int, second: int) -> np.ndarray:
     """Rows that mark with 1 the runs dealt to the first group."""
-    runs = np.arange(first + second)
+    runs = range(first + second)
     if math.comb(len(runs), first) <= PERMUTATIONS:
-        chosen = np.array(list(itertools.combinations(runs, first)))
-    else:
-        shuffled = np.random.default_rng(0).permuted(np.tile(runs, (PERMUTATIONS, 1)), axis=1)
-        chosen = np.vstack([runs, shuffled[1:]])[:, :first]
-    rows = np.zeros((len(chosen), len(runs)))
-    np.put_along_axis(rows, chosen, 1, axis=1)
+        groups = itertools.combinations(runs, first)
+        return np.array([[run in group for run in runs] for group in groups], dtype=float)
+    rows = np.tile((np.array(runs) < first).astype(float), (PERMUTATIONS, 1))
+    np.random.default_rng(0).permuted(rows[1:], axis=1, out=rows[1:])
     return rows

@@ -63,9 +63,10 @@ class SolveTimes:
             horizon=horizon,
         )
 
-    def beats(self, other: "SolveTimes") -> np.ndarray:
+    def beats(self, other: "SolveTimes", extent: float) -> np.ndarray:
         """For each pair of runs, whether ours is known to have been solved before theirs."""
-        ours, theirs = self.times[:, None], np.where(other._diverged, np.inf, other.times)
+        never = other._diverged | (~other.solved & (other.times >= extent))
+        ours, theirs = self.times[:, None], np.where(never, np.inf, other.times)
         return self.solved[:, None] & np.where(other.solved, ours < theirs, ours <= theirs)
 
 

@@ -126,7 +126,7 @@ def _find_header(text: str, wanted: set[str]) -> tuple[int, str, list[str]]:
     """The first line with the most wanted headings: the lines above it, its delimiter and cells."""
     lines = itertools.islice(io.StringIO(text, newline=None), _HEADER_WITHIN_LINES)
     candidates = [
-        (above, delimiter, [cell.strip() for cell in next(_reader([line[:100_000]], delimiter))])
+        (above, delimiter, _split(line, delimiter))
         for above, line in enumerate(lines)
         for delimiter in _DELIMITERS
     ]
@@ -137,30 +137,24 @@ def _find_header(text: str, wanted: set[str]) -> tuple[int, str, list[str]]:
 
 def _rows(path: Path, text: str, skipped: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows below the header, each with the line on which it starts."""
-    line = skipped + 2
-
-    def lines() -> Iterator[str]:
-        nonlocal read
-        for content in itertools.islice(io.StringIO(text, newline=None), skipped + 1, None):
-            read += 1
-            yield content
-        read += 1  # the reader asks past the end within a row only if a quote is still open
-
-    read, total = skipped + 1, sum(1 for _ in io.StringIO(text, newline=None))
+    # A blank line is added, which only a quote that is still open would take into its cell.
+    lines = io.StringIO(text + "\n\n", newline=None).readlines()[skipped + 1 :]
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), skipped + 2
     try:
-        for row in _reader(lines(), delimiter):
-            if read > total:
+        for row in reader:
+            if row and reader.line_num == len(lines):
                 raise csv.Error
             yield line, [cell.strip() for cell in row]
-            line = read + 1
+            line = skipped + 2 + reader.line_num
     except csv.Error:
         raise InputError(
             f"{path}, line {line}: a quote is never closed, or a cell is far too long. Correct it."
         ) from None
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _split(line: str, delimiter: str) -> list[str]:
+    reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
 
 
 def _key(heading: str) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from syllabi.report.curves import Axis
 from syllabi.report.summary import SummaryRow
-from syllabi.report.wording import SETTING_TITLES, UNITS, amount, number, printable, quoted
+from syllabi.report.wording import SETTING_TITLES, UNITS, amount, number, printable, quoted, ratio
 from syllabi.scoring import SETTINGS, Setting
 
 Cell = tuple[str, str]  # a value, and its interval if it has one
@@ -65,8 +66,12 @@ def _table(rows: Sequence[SummaryRow]) -> Table:
         f"{'Means are restricted to' if timed else 'Means over runs, up to'} "
         f"{amount(horizon, first.axis)}."
     )
+    medians = [row.median for row in rows if timed and row.median is not None]
+    if sum(median > horizon for median in medians) > len(medians) / 2:
+        note += " An unsolved run ended there, before most were solved, so the means say little."
     if further:
-        note += f" * Followed further, as far as both it and {quoted(first.baseline)} can be."
+        reach = max(row.comparison_horizon or 0 for row in further)
+        note += f" * Compared with {quoted(first.baseline)} further on, up to {number(reach)}."
     return Table(
         first.setting,
         f"{SETTING_TITLES[first.setting]}: {subject}",
@@ -113,7 +118,7 @@ def _cell(
 ) -> Cell:
     if value is None:
         return "", ""
-    text = (f"{value:.2f}" if suffix.startswith("x") else number(value, digits)) + suffix
+    write = ratio if suffix.startswith("x") else partial(number, digits=digits)
     if low is None or high is None or low == high:
-        return text, ""
-    return text, f"{number(low, digits)} to {number(high, digits)}"
+        return write(value) + suffix, ""
+    return write(value) + suffix, f"{write(low)} to {write(high)}"

@@ -15,40 +15,44 @@ from syllabi.report.wording import (
     number,
     printable,
     quoted,
+    ratio,
     run_list,
     series,
 )
 
 MOST_SEEDS_ADVISED = 100
-SHORT_HORIZON = 0.5  # a horizon is short if it hides more than this share of the solved runs
+SHORT_HORIZON = 0.25  # of the study's extent, for scores; for times, see _hides_most_solves
 
-_INCOMPLETE = {
-    "failed": "failed",
-    "unfinished": "stopped short of the budget",
+_UNSOLVED = "counts as unsolved, unless it was solved first"
+_NO_FINAL = "has no final score if it ended before the horizon"
+_FATES = {  # what happened, and what that means for times and for scores
+    "diverged": ("diverged", _UNSOLVED, "takes the worst score seen, from then on"),
+    "failed": ("failed", _UNSOLVED, _NO_FINAL),
+    "unfinished": ("did not reach the end", "counts only as far as it got", _NO_FINAL),
 }
 
 
 def is_provisional(curves: Curves) -> bool:
     """Whether some planned run has not had its full chance."""
-    return bool(curves.not_begun) or any(run.state in _INCOMPLETE for run in curves.runs)
+    return bool(curves.not_begun) or any(r.state in ("failed", "unfinished") for r in curves.runs)
 
 
 def word_verdict(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> list[str]:
     """The verdict on the panels and contests of the headline axis. The first sentence decides."""
     headline = _headline(curves, panels, contests)
     if is_provisional(curves):
-        headline = f"Provisional: {headline[0].lower()}{headline[1:]}"
+        headline = f"Provisional. {headline}"
     sentences = [headline]
     for panel in panels:
         own = [contest for contest in contests if contest.panel is panel]
-        sentences += [*_observed(panel), *_effects(own), *_short_horizon(panel, own)]
-    return [*sentences, *_advice(panels, contests), *_accounting(curves)]
+        sentences += [*_observed(panel), *_effects(panel, own), *_short_horizon(panel, own)]
+    return [*sentences, *_advice(panels, contests), *_accounting(curves, panels)]
 
 
-def hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
+def _hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
     """Whether most of these syllabuses' solved runs were solved only after `horizon`."""
     times = [t for label in labels for t in panel.times[label].times[panel.times[label].solved]]
-    return sum(time > horizon for time in times) > SHORT_HORIZON * len(times)
+    return sum(time > horizon for time in times) > len(times) / 2
 
 
 def _headline(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> str:
@@ -99,7 +103,7 @@ def _observed(panel: Panel) -> Iterator[str]:
         if times.seeds:
             solved = int(times.solved.sum())
             tallies.setdefault((solved, len(times.seeds) if solved else 1), []).append(label)
-    clauses = []
+    clauses: list[str] = []
     for (solved, runs), labels in sorted(tallies.items(), key=lambda t: -t[0][0] / t[0][1]):
         who = (
             "every syllabus" if len(labels) == len(panel.runs) > 2 else series(map(quoted, labels))
@@ -109,22 +113,22 @@ def _observed(panel: Panel) -> Iterator[str]:
     yield f"{opening}, {'; '.join(clauses)}."
 
 
-def _effects(contests: Sequence[Contest]) -> Iterator[str]:
+def _effects(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
     """The size of the largest established gain and loss, else of the largest apparent gain."""
     ranked = sorted(contests, key=_gain, reverse=True)
     better = [contest for contest in ranked if contest.result == "better"]
     worse = [contest for contest in ranked if contest.result == "worse"]
+    where = capitalised(SETTING_PHRASES[panel.setting])
     if better:
         rivals = " The winners were not tested against each other." * (len(better) > 1)
-        yield f"{_effect(better[0])}.{rivals}"
-    elif leaders := [contest for contest in ranked if contest.ahead]:
-        yield f"{_effect(leaders[0])}, the largest gain seen, but chance is not ruled out."
+        yield f"{where}, {_effect(better[0])}.{rivals}"
+    elif ranked and ranked[0].ahead:
+        yield f"{where}, the largest gain is not established: {_effect(ranked[0])}."
     elif ranked and not worse:
-        where = capitalised(SETTING_PHRASES[ranked[0].panel.setting])
         yield f"{where}, no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
     if worse:
         others = series(quoted(contest.syllabus) for contest in worse[:-1])
-        yield f"{_effect(worse[-1])}." + f" {others} also did worse." * bool(others)
+        yield f"{where}, {_effect(worse[-1])}." + f" {others} also did worse." * bool(others)
 
 
 def _gain(contest: Contest) -> float:
@@ -135,11 +139,10 @@ def _gain(contest: Contest) -> float:
 
 def _effect(contest: Contest) -> str:
     panel, (value, low, high) = contest.panel, contest.speedup()
-    opening = f"{capitalised(SETTING_PHRASES[panel.setting])}, {quoted(contest.syllabus)}"
     baseline, horizon = quoted(contest.baseline), amount(contest.ours.horizon, panel.axis)
-    remarks = []
+    remarks, write = [], ratio if value is not None else number
     if value is not None:
-        claim = f"was {number(value)} times as fast as {baseline} in {UNITS[panel.axis]}"
+        claim = f"was {ratio(value)} times as fast as {baseline} in {UNITS[panel.axis]}"
         if not all(panel.times[k].solved.all() for k in (contest.syllabus, contest.baseline)):
             remarks.append(f"unsolved runs count as {horizon}")
     else:
@@ -148,24 +151,29 @@ def _effect(contest: Contest) -> str:
         what = f"a mean {printable(panel.scoring.metric)} of {ours} after {horizon}"
         what = f"a mean time to solve of {ours}" if panel.judges_time else what
         claim = f"had {what}, against {theirs} for {baseline}: a difference of {number(value or 0)}"
-    if low is not None and high is not None:
-        remarks.insert(0, f"95% interval {number(low)} to {number(high)}")
-    return f"{opening} {claim}" + f" ({'; '.join(remarks)})" * bool(remarks)
+    if low is not None and high is not None and low < high:
+        remarks.insert(0, f"95% interval {write(low)} to {write(high)}")
+    return f"{quoted(contest.syllabus)} {claim}" + f" ({'; '.join(remarks)})" * bool(remarks)
 
 
 def _short_horizon(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
     cut = [
         contest
         for contest in contests
-        if hides_most_solves(panel, contest.ours.horizon, (contest.syllabus, contest.baseline))
-        or (not panel.judges_time and contest.ours.horizon < SHORT_HORIZON**2 * panel.extent)
+        if contest.result == "undecided"
+        and (
+            _hides_most_solves(panel, contest.ours.horizon, (contest.syllabus, contest.baseline))
+            if panel.judges_time
+            else contest.ours.horizon < SHORT_HORIZON * panel.extent
+        )
     ]
     if cut:
         limit = amount(min(contest.ours.horizon for contest in cut), panel.axis)
         yield (
             f"{capitalised(SETTING_PHRASES[panel.setting])}, the comparison says little about "
             f"{series(quoted(contest.syllabus) for contest in cut)}: it stops as early as {limit}, "
-            f"where an unsolved run ended. Give every run the same budget in {UNITS[panel.axis]}."
+            f"where the shortest {'unsolved ' * panel.judges_time}run ended. "
+            f"Let every run go equally far in {UNITS[panel.axis]}."
         )
 
 
@@ -199,17 +207,14 @@ def _advice(panels: Sequence[Panel], contests: Sequence[Contest]) -> Iterator[st
         yield f"Any gain is too small for {MOST_SEEDS_ADVISED} seeds to be likely to show it."
 
 
-def _accounting(curves: Curves) -> Iterator[str]:
+def _accounting(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
     """Every run that did not end as planned."""
-    fates = {
-        "diverged": ("diverged", "Each counts as unsolved, unless it was solved first."),
-        "failed": ("failed", "Each counts as unsolved, unless it was solved first."),
-        "unfinished": ("did not reach the end", "Each counts only as far as it got."),
-    }
-    for state, (verb, treatment) in fates.items():
+    for state, (verb, on_time, on_score) in _FATES.items():
         if keys := [(run.syllabus, run.seed) for run in curves.runs if run.state == state]:
-            treatment = treatment.replace("Each", "It") if len(keys) == 1 else treatment
-            yield f"{count(len(keys), 'run')} {verb} ({run_list(keys)}). {treatment}"
+            treatments = dict.fromkeys(on_time if p.judges_time else on_score for p in panels)
+            subject = "It" if len(keys) == 1 else "Each"
+            fact = f"{count(len(keys), 'run')} {verb} ({run_list(keys)})."
+            yield " ".join([fact, *(f"{subject} {treatment}." for treatment in treatments)])
     if waiting := curves.not_begun:
         yield f"Not yet begun: {count(len(waiting), 'run')} ({run_list(waiting)})."
     for setting in curves.settings:

@@ -32,6 +32,11 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
 
 
+def ratio(value: float) -> str:
+    """A speed-up."""
+    return f"{value:.2f}" if 0.01 <= value < 10 else number(value, 3 if value > 1 else 1)
+
+
 def amount(value: float, axis: Axis) -> str:
     """A time with its unit."""
     return f"{number(value)} {'units of compute' if axis == 'compute' else UNITS[axis]}"

@@ -19,8 +19,11 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for order, command in enumerate((run, report, status, list_choices, init)):
-    app.command(command, name="list" if command is list_choices else None, sort_key=order)
+app.command(run, sort_key=0)
+app.command(report, sort_key=1)
+app.command(status, sort_key=2)
+app.command(list_choices, name="list", sort_key=3)
+app.command(init, sort_key=4)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -17,6 +17,7 @@ def run(
     scheduler: str | None = None,
     changes: Annotated[list[str] | None, Parameter(name="--set", consume_multiple=True)] = None,
     dry_run: bool = False,
+    no_report: bool = False,
     checkpoint_every: float = 60,
     allow_student_change: bool = False,
 ) -> int:
@@ -38,6 +39,8 @@ def run(
         KEY=VALUE, such as training.steps=500. KEY= removes a key.
     dry_run
         List the runs and measure how much time and disk they will take.
+    no_report
+        Make the runs only, and leave the rest to `syllabi report`.
     checkpoint_every
         Seconds between a run's checkpoints.
     allow_student_change
@@ -62,7 +65,7 @@ def run(
         with views.live_progress(loaded.name) as watch:
             runs = execution.run(folder, watch, allow_student_change)
         views.print_troubles(runs)
-        if any(run.settled for run in runs):
+        if not no_report and any(run.settled for run in runs):
             from syllabi.report import write_report
 
             print_report(write_report(folder), views.console())

@@ -71,7 +71,7 @@ class ClusterPool:
         raise ConnectionError("the connection to the Dask scheduler was lost")
 
     def workers(self, most: int) -> Sequence[ClusterWorker]:
-        from distributed.comm import get_address_host
+        from distributed.comm.addressing import get_address_host
 
         present = self.addresses()
         self._workers = {key: worker for key, worker in self._workers.items() if key in present}

@@ -22,7 +22,7 @@ class Training(Options):
     compute: float | None = Field(None, gt=0, description="budget in summed cost")
     eval_every: int = Field(200, ge=1, description="steps between evaluations")
     stop_when_solved: bool = Field(False, description="end a run once every setting is solved")
-    learning_rate: float | None = Field(None, gt=0, le=1e30, description="Adam's; 0.001 built in")
+    learning_rate: float | None = Field(None, gt=0, description="Adam's; 0.001 built in")
     batch_size: int | None = Field(None, ge=1, description="sequences in a batch; 32 built in")
     clip_norm: float | None = Field(None, gt=0, description="gradient norm cap; 50 built in")
     threads: int = Field(1, ge=1, le=1_024, description="PyTorch threads in each run")

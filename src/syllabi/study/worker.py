@@ -34,7 +34,7 @@ def begin(token: str, job: Job, device: str, place: int, checkpoint: bytes | Non
     from syllabi.study.run import Run
 
     try:
-        state = checkpoint and checkpoints.from_bytes(checkpoint)
+        state = checkpoints.from_bytes(checkpoint) if checkpoint else {}
     except Exception:
         return None
     with _turn:

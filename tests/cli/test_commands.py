@@ -1,0 +1,71 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from studies import syllabi, write_study
+
+from syllabi.benchmarks.learners import LEARNERS
+from syllabi.benchmarks.problems import PROBLEMS
+from syllabi.cli import main
+from syllabi.study.facts import benchmark_facts
+from syllabi.study.plan import make_plan
+from syllabi.study.study_file import PRESETS, load_study
+from syllabi.syllabuses.catalogue import SYLLABUSES
+
+
+def test_list_shows_every_choice_with_its_options(capsys):
+    assert main(["list"]) == 0
+    listed = capsys.readouterr().out
+    for name in [*PRESETS, *SYLLABUSES, *PROBLEMS, *LEARNERS, "eta = 0.001", "max_repeats = 13"]:
+        assert f" {name}" in listed
+
+
+@pytest.mark.parametrize(("name", "runs"), [("mine", 20), ("paper-copy.toml", 60)])
+def test_init_writes_a_valid_study_and_never_overwrites(tmp_path, monkeypatch, name, runs):
+    monkeypatch.chdir(tmp_path)
+    assert main(["init", name]) == 0
+    (path,) = tmp_path.iterdir()
+    study = load_study(str(path))
+    assert len(make_plan(study, benchmark_facts(study.source)).jobs) == runs
+    path.write_text("edited")
+    assert main(["init", name]) == 2 and path.read_text() == "edited"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run quickstrat", "Did you mean 'quickstart'?"),
+        ("rnu quickstart", "run"),
+        ("run quickstart --workers many", "--workers"),
+        ("run quickstart --workers 0", "at least 1"),
+        ("run quickstart --device gpu", "Unknown device 'gpu'"),
+        ("run quickstart --device cuda:99", "finds no device cuda:99"),
+        ("run quickstart --out a-file/results", "Cannot write to the folder"),
+        ("status nowhere", "no study.json"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_no_traceback(tmp_path, arguments, message):
+    (tmp_path / "a-file").touch()
+    result = syllabi(*arguments.split(), cwd=tmp_path)
+    assert result.returncode == 2
+    assert message in result.stderr and "Traceback" not in result.stderr
+    assert not list(tmp_path.glob("**/log.jsonl"))
+
+
+def test_a_dry_run_lists_the_runs_and_writes_nothing(tmp_path):
+    result = syllabi("run", write_study(tmp_path), "--dry-run", "--set", "seeds=3", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"prediction-gain +0, 1, 2 +\d+ s", result.stdout)
+    assert re.search(r"6 runs, \d+ at a time: about \d+ s.* [kM]B", result.stdout)
+    assert [path.name for path in tmp_path.iterdir()] == ["small.toml"]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "quickstart", "--set", "seeds=x"]])
+def test_help_and_refusals_load_nothing_heavy(arguments):
+    code = (
+        f"import sys; from syllabi.cli import main; main({arguments}); "
+        "print({'torch', 'scipy', 'altair', 'distributed'} & set(sys.modules))"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout.splitlines()[-1] == "set()"

@@ -1,0 +1,70 @@
+"""Helpers that run the real command on small studies."""
+
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from syllabi.runlog.log import read_events
+
+TOY = Path(__file__).parent / "study" / "toy_student.py"
+COMMAND = [sys.executable, "-m", "syllabi"]
+
+SMALL = """\
+syllabuses = ["look-back-and-forward", { name = "prediction-gain", eta = 0.1 }]
+seeds = 1
+
+[problem]
+name = "copy"
+max_length = 4
+bits = 3
+
+[learner]
+layers = 1
+units = 16
+
+[training]
+steps = 610
+learning_rate = 0.01
+eval_every = 25
+"""
+
+
+def write_study(folder, text=SMALL):
+    path = folder / "small.toml"
+    path.write_text(text)
+    return path
+
+
+def syllabi(*arguments, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def start(*arguments):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+def curves(folder):
+    """curves.csv without the seconds, which no two runs share."""
+    with (folder / "curves.csv").open(encoding="utf-8-sig", newline="") as file:
+        return [{**row, "seconds": None} for row in csv.DictReader(file)]
+
+
+def timeless(events):
+    return [{**event, "seconds": None, "versions": None} for event in events]
+
+
+def logs(folder):
+    """All that each run logged, without the seconds."""
+    paths = sorted(folder.glob("runs/*/*/log.jsonl"))
+    return {str(path.relative_to(folder)): timeless(read_events(path)) for path in paths}

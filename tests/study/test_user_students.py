@@ -1,0 +1,132 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from studies import TOY, logs, syllabi, write_study
+
+import syllabi as sy
+from syllabi.study.fingerprint import fingerprint
+
+STUDY = """\
+student = "model.py:Toy"
+syllabuses = ["none", "uniform", "look-back"]
+seeds = 2
+
+[training]
+steps = 150
+eval_every = 10
+"""
+
+SCRIPT = f"""\
+{TOY.read_text()}
+print("top level")
+report = sy.compare(
+    Toy,
+    ["none", sy.Uniform(), sy.LookBack(until=sy.AtLeast("accuracy", 0.8))],
+    seeds=2, steps=150, eval_every=10,
+)
+print(report)
+assert "look-back" in report._repr_html_()
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copy(TOY, tmp_path / "model.py")
+    write_study(tmp_path, STUDY)
+    return tmp_path
+
+
+def run(folder, *arguments, report=False):
+    skip = [] if report else ["--no-report"]
+    return syllabi("run", folder / "small.toml", "--out", folder / "out", *skip, *arguments)
+
+
+def outcomes(folder):
+    return sorted(events[-1]["outcome"] for events in logs(folder / "out").values())
+
+
+def test_a_file_and_an_unguarded_script_give_the_same_runs(folder):
+    assert run(folder).returncode == 0
+    (folder / "script.py").write_text(SCRIPT)
+    script = subprocess.run(
+        [sys.executable, "script.py"], cwd=folder, capture_output=True, text=True
+    )
+    assert script.returncode == 0, script.stderr
+    assert (script.stdout + script.stderr).count("top level") == 1
+    assert logs(folder / "results/Toy") == logs(folder / "out")
+
+
+def test_an_exception_fails_only_its_run_and_a_mended_student_redoes_only_that(folder):
+    faulty = "--set", "student_options.fault=raise", "syllabuses=uniform"
+    result = run(folder, *faulty, report=True)
+    assert result.returncode == 1 and outcomes(folder) == ["failed", "finished"]
+    assert 'raise KeyError("a slip in the student")' in result.stderr
+    assert (folder / "out/report.html").exists()
+
+    (folder / "model.py").write_text(TOY.read_text().replace('== "raise"', '== "never"'))
+    refused = run(folder, *faulty)
+    assert refused.returncode == 2 and "code of model.py:Toy has changed" in refused.stderr
+    finished = folder / "out/runs/uniform/seed-0/log.jsonl"
+    before = finished.read_bytes()
+    assert run(folder, "--allow-student-change", *faulty).returncode == 0
+    assert outcomes(folder) == ["finished"] * 2 and finished.read_bytes() == before
+
+
+def test_divergence_is_a_result_and_the_study_goes_on(folder):
+    assert run(folder, "--set", "student_options.fault=nan").returncode == 0
+    assert outcomes(folder) == ["diverged"] * 3 + ["finished"] * 3
+
+
+def test_a_run_that_always_kills_its_worker_fails_in_the_end(folder):
+    result = run(folder, "--set", "student_options.fault=crash", "syllabuses=uniform")
+    assert result.returncode == 1 and "status 7" in result.stderr
+    assert outcomes(folder) == ["failed", "finished"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change", "message"),
+    [
+        ("class Toy", "class Toys", "seeds=1", "Did you mean 'Toys'?"),
+        ("import os", "import not_installed", "seeds=1", "No module named 'not_installed'"),
+        ("", "", "training.batch_size=8", "unexpected keyword argument 'batch_size'"),
+        ("measure(", "look(", "syllabuses=prediction-gain", "measure(draw) method"),
+    ],
+)
+def test_a_student_that_cannot_run_is_refused_first(folder, old, new, change, message):
+    (folder / "model.py").write_text(TOY.read_text().replace(old, new))
+    result = run(folder, "--set", change)
+    assert result.returncode == 2 and message in result.stderr
+    assert not (folder / "out").exists()
+
+
+def test_compare_names_an_unknown_option(tmp_path):
+    with pytest.raises(ValueError, match="Did you mean 'eval_every'"):
+        sy.compare(f"{TOY}:Toy", ["uniform"], eval_evry=5, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("SEEDS = 3", "SEEDS = 9  # unused by the class", True),
+        ("WIDTH = 8", "WIDTH = 9", False),
+        ("x * 2", "x * 3", False),
+        ("depth=1", "depth=2", False),
+        ("zeros(4)", "ones(4)", False),
+    ],
+)
+def test_a_classs_fingerprint_follows_what_it_uses(old, new, same):
+    source = (
+        "import numpy as np\nSEEDS = 3\nWIDTH = 8\nDATA = np.zeros(4)\n"
+        "def helper(x): return x * 2\n"
+        "class Model:\n    def __init__(self, depth=1):\n"
+        "        super().__init__()\n        self.sizes = [helper(WIDTH) for _ in DATA]\n"
+    )
+
+    def of(text):
+        scope = {"__name__": "notebook"}
+        exec(text, scope)
+        return fingerprint(scope["Model"])
+
+    assert (of(source) == of(source.replace(old, new))) == same

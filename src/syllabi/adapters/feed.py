@@ -7,21 +7,21 @@ import warnings
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeVar
 
 from syllabi import plain
 from syllabi.adapters.fetching import Fetcher, Order
 from syllabi.adapters.ranks import Ranks, combine, numbers
 from syllabi.adapters.recording import Recorder, attached
-from syllabi.adapters.rows import PerRow, Rows, stable_generator
+from syllabi.adapters.rows import PerRow, Rows, spread, stable_generator
 from syllabi.curriculum import Curriculum
 from syllabi.draws import Draw
 from syllabi.errors import InputError, check_number, listing
 from syllabi.measuring import FROM_LOSS
 
 FORMAT = 1
+
+T = TypeVar("T")
 
 _GOLDEN = 0x9E37_79B9  # spreads one draw's seed over its micro-batches and ranks
 
@@ -30,8 +30,8 @@ _GOLDEN = 0x9E37_79B9  # spreads one draw's seed over its micro-batches and rank
 class _Job:
     draw: Draw
     probs: list[float] | None  # the distribution at draw time, for a mixed batch
-    counts: dict[int, int] = dataclasses.field(default_factory=dict)
-    rows: list[int] = dataclasses.field(default_factory=list)
+    counts: dict[int, int]  # rows by task; it and `rows` are filled in by `_orders`
+    rows: list[int]
 
 
 class Feed:
@@ -121,7 +121,7 @@ class Feed:
         if rows is None:
             index = self.curriculum.tasks.index(draw.task)
             rows = self._rows.sample(index, draw.seed, self.rows_per_draw)
-        orders = self._share(draw, rows, self.ranks.rank, self.ranks.size)
+        orders = self._share(draw.seed, rows, None, self.ranks.rank, self.ranks.size)
         return [self._fetcher.one(order) for order in orders]
 
     def observe(self, draw: Draw, /, **metrics: Any) -> None:
@@ -134,9 +134,8 @@ class Feed:
         if not (needed or self.record) or not isinstance(draw, Draw):
             self.curriculum.observe(draw, **metrics)
             return
-        shares = self.ranks.gather(
-            lambda: numbers(metrics, (*needed, "cost", "forward_cost")),
-            same={"draw": (draw.id, str(draw.task), draw.prob), "draws": self.curriculum.step},
+        shares = self._gather(
+            lambda: numbers(metrics, (*needed, "cost", "forward_cost")), draw=(draw.id, draw.task)
         )
         values = combine(shares)
         cost = values.get("cost", 1.0)
@@ -164,14 +163,13 @@ class Feed:
                 for task, metrics in scores.items()
             }
 
-        shares = self.ranks.gather(read, same={"draws": self.curriculum.step})
+        shares = self._gather(read)
         merged = {
             tasks[index]: combine([share[index] for share in shares if index in share])
             for index in sorted(set().union(*shares))
         }
         self.curriculum.report(merged)
         if self.record:
-            self.ranks.gather(self._begin_record)
             self.record.evaluated(merged, asked)
 
     def finish(self) -> None:
@@ -212,7 +210,7 @@ class Feed:
                 )
             taken = [int(count) for count, _ in zip(state["taken"], tasks, strict=True)]
             in_flight = deque(
-                _Job(Draw(number, tasks[index], prob, seed), probs)
+                _Job(Draw(number, tasks[index], prob, seed), probs, {}, [])
                 for number, index, prob, seed, probs in state["in_flight"]
             )
             steps_done, ahead = int(state["steps_done"]), state["ahead"]
@@ -241,27 +239,31 @@ class Feed:
         jobs = itertools.chain(list(self._in_flight), iter(self._draw, None))
         for job in itertools.islice(jobs, steps):
             if job.probs is None:
-                job.counts = {self.curriculum.tasks.index(job.draw.task): total}
+                task = self.curriculum.tasks.index(job.draw.task)
+                job.counts, job.rows = {task: total}, self._rows.take(task, taken[task], total)
+                taken[task] += total
             else:
-                job.counts = _spread(job.probs, total, job.draw.seed)
-            job.rows = []
-            for index, count in job.counts.items():
-                job.rows += self._rows.take(index, taken[index], count)
-                taken[index] += count
-            if len(job.counts) > 1:  # or each rank and micro-batch would get only some tasks
+                task, job.rows = None, []
+                job.counts = spread(job.probs, total, job.draw.seed)
+                for index, count in job.counts.items():
+                    job.rows += self._rows.take(index, taken[index], count)
+                    taken[index] += count
+                # Or each rank and micro-batch would get only some of the tasks.
                 stable_generator(job.draw.seed).shuffle(job.rows)
-            yield from self._share(job.draw, job.rows, rank, size)
+            yield from self._share(job.draw.seed, job.rows, task, rank, size)
 
     def _draw(self) -> _Job:
         probs = self.curriculum.probs().tolist() if self.mixed else None
-        job = _Job(self.curriculum.sample(), probs)
+        job = _Job(self.curriculum.sample(), probs, {}, [])
         self._in_flight.append(job)
         return job
 
-    def _share(self, draw: Draw, rows: list[int], rank: int, size: int) -> list[Order]:
+    def _share(
+        self, seed: int, rows: list[int], task: int | None, rank: int, size: int
+    ) -> list[Order]:
         width = self.batch_size
         return [
-            ((draw.seed + part * _GOLDEN) % 2**32, rows[part * width : (part + 1) * width])
+            ((seed + part * _GOLDEN) % 2**32, rows[part * width : (part + 1) * width], task)
             for part in range(rank, self.micro_batches * size, size)
         ]
 
@@ -271,6 +273,18 @@ class Feed:
 
     def _data(self) -> dict[str, Any]:
         return self._rows.describe() | {"mixed": self.mixed}
+
+    def _gather(self, read: Callable[[], T], **same: Any) -> list[T]:
+        """Every rank's feedback, once the replicas are seen to agree."""
+
+        def begin_and_read() -> T:
+            self._begin_record()  # feedback may come before the first batch
+            return read()
+
+        if self.ranks.size > 1:
+            same["draws"] = self.curriculum.step
+            same["checksum of the distribution"] = zlib.crc32(self.curriculum.probs().tobytes())
+        return self.ranks.gather(begin_and_read, same)
 
     def _replica(self) -> dict[str, Any] | None:
         if self.ranks.size == 1:
@@ -284,16 +298,6 @@ class Feed:
             "batches ahead": self._fetcher.ahead,
             "recording": self.record is not None,
         }
-
-
-def _spread(probs: list[float], total: int, seed: int) -> dict[int, int]:
-    """Rows per task: each within 1 of its share, and equal to it on average."""
-    edges = np.cumsum(probs)
-    positions = (np.arange(total) + seed / 2**32) / total * edges[-1]
-    last = np.flatnonzero(probs)[-1]
-    indices = np.minimum(edges.searchsorted(positions, side="right"), last)
-    found, counts = np.unique(indices, return_counts=True)
-    return dict(zip(found.tolist(), counts.tolist(), strict=True))
 
 
 def _unread(metrics: Mapping[str, Any], read: Any) -> dict[str, float]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader, TensorDataset, default_collate
+from torch.utils.data import DataLoader, TensorDataset, default_collate, get_worker_info
 
-from syllabi.adapters.generators import seeded
+from syllabi.adapters.generators import Seeder, seed_all, seeded
 from syllabi.errors import InputError, check_number, unknown
 
-Order: TypeAlias = tuple[int, list[int]]  # a seed, and the rows of one batch
+# One batch: its seed, its rows, and the index of their task if they have just one.
+Order: TypeAlias = tuple[int, list[int], int | None]
 
 _PASSED_ON = (
     "multiprocessing_context",
@@ -20,7 +20,6 @@ _PASSED_ON = (
     "timeout",
     "worker_init_fn",
 )
-_PLAIN_DATA = (list, tuple, range, np.ndarray, torch.Tensor, TensorDataset)  # run no user code
 _CHOSEN_HERE = ("batch_sampler", "drop_last", "generator", "in_order", "sampler", "shuffle")
 
 
@@ -43,7 +42,7 @@ class Fetcher:
                 )
             if name not in _PASSED_ON:
                 raise unknown("loader option", name, _PASSED_ON)
-        self._batches = _Batches(dataset, collate_fn or default_collate)
+        self._batches = _Batches(dataset, collate_fn or _collate)
         self._orders = _Orders()
         try:
             self._loader = DataLoader(
@@ -61,12 +60,12 @@ class Fetcher:
 
     def one(self, order: Order) -> Any:
         """Load a batch in this process."""
-        return self._batches[order]
+        return self._batches.here(order)
 
     def many(self, orders: Iterator[Order]) -> Iterator[Any]:
         """Load batches, taking `ahead` orders beyond the one being returned."""
         if not self._loader.num_workers and not self._loader.pin_memory:
-            return map(self._batches.__getitem__, orders)
+            return map(self._batches.here, orders)
         self._orders.source = orders
         return iter(self._loader)
 
@@ -75,16 +74,34 @@ class _Batches(torch.utils.data.Dataset):
     def __init__(self, dataset: Any, collate: Callable[[Any], Any]) -> None:
         self.dataset = dataset
         self.collate = collate
-        self._may_augment = type(dataset) not in _PLAIN_DATA or collate is not default_collate
+        self._seeder = Seeder()
+        self._has_getitems = bool(getattr(dataset, "__getitems__", None))
+        self._is_tensors = (
+            type(dataset) is TensorDataset
+            and collate is _collate
+            and all(t.layout == torch.strided and not t.is_nested for t in dataset.tensors)
+        )
 
     def __getitem__(self, order: Order) -> Any:
-        seed, rows = order
-        return seeded(seed, self._load, rows) if self._may_augment else self._load(rows)
+        if get_worker_info() is None:
+            return self.here(order)
+        seed_all(order[0])
+        return self._load(order[1])
+
+    def here(self, order: Order) -> Any:
+        """Load a batch in the training process, whose generators must be left as they are."""
+        seed, rows, task = order
+        if task is None:
+            return seeded(seed, self._load, rows)
+        return self._seeder.load(seed, task, rows, self._load)
 
     def _load(self, rows: list[int]) -> Any:
         dataset = self.dataset
-        if load_many := getattr(dataset, "__getitems__", None):
-            return self.collate(load_many(list(rows)))
+        if self._is_tensors:  # the same batch as below, in one copy
+            index = torch.tensor(rows, device="cpu")
+            return [tensor[index] for tensor in dataset.tensors]
+        if self._has_getitems:
+            return self.collate(dataset.__getitems__(rows))
         return self.collate([dataset[row] for row in rows])
 
 
@@ -95,6 +112,16 @@ class _Orders:
 
     def __iter__(self) -> Iterator[Order]:
         return self.source
+
+
+def _collate(rows: Any) -> Any:
+    """What `default_collate` gives, without its slow search for the commonest kinds of row."""
+    kind = type(rows[0])
+    if kind is dict:
+        return {name: default_collate([row[name] for row in rows]) for name in rows[0]}
+    if kind is tuple and len(set(map(len, rows))) == 1:
+        return [default_collate(column) for column in zip(*rows, strict=True)]
+    return default_collate(rows)
 
 
 def _unchanged(batch: Any) -> Any:

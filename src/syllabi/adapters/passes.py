@@ -9,6 +9,7 @@ import torch
 
 from syllabi.adapters import generators
 from syllabi.adapters.feed import Feed
+from syllabi.adapters.ranks import numbers
 from syllabi.draws import Draw
 from syllabi.errors import InputError, unknown
 from syllabi.measuring import FROM_LOSS, FROM_WEIGHTS, ExtraMeasures
@@ -69,7 +70,7 @@ class ExtraPasses:
     def after_step(self, **metrics: Any) -> dict[str, Any]:
         """The step's own `metrics`, with the extra ones and their `forward_cost` added."""
         if self._paired and self._matched and not self._checked:
-            self._feed.ranks.gather(lambda: self._check_replay(float(metrics["loss"])))
+            self._feed.ranks.gather(lambda: self._check_replay(metrics))
             self._checked = True
         found = metrics | self._before | self._measures.after_step(self._feed.current)
         if self._cost_of:
@@ -87,7 +88,9 @@ class ExtraPasses:
                 self._model.eval()
             return float(self._loss_of(batches))
 
-    def _check_replay(self, trained: float) -> None:
+    def _check_replay(self, metrics: dict[str, Any]) -> None:
+        # A loss that is missing or not finite is for observe() to refuse.
+        trained = numbers(metrics, ["loss"]).get("loss", math.nan)
         if math.isfinite(trained) and not math.isclose(
             trained, self._replayed, rel_tol=1e-3, abs_tol=1e-6
         ):

@@ -180,7 +180,8 @@ class Recorder:
         make_writable_folder(path.parent)
         events = read_events(path)
         ours = bool(events) and self._run is not None and events[0].get("run") == self._run
-        if events and not ours and not self.overwrite:
+        # A log with only its first line is what a crash in the first steps leaves.
+        if len(events) > 1 and not ours and not self.overwrite:
             raise InputError(
                 f"{self.folder} already holds another run of {self.label!r} with seed {seed}. "
                 "Resume it from its checkpoint, change the label, seed or folder, or pass "
@@ -222,8 +223,14 @@ class Recorder:
 
     def _flush(self) -> None:
         events = self._journal.take()
-        if self._path is not None:
-            append_events(self._path, events)
+        if self._path is None or not events:
+            return
+        if events[0]["n"] == 1 and any(e.get("run") != self._run for e in read_events(self._path)[:1]):
+            raise InputError(
+                f"Another run has started with the label and seed of this one, in {self.folder}. "
+                "Give each run its own."
+            )
+        append_events(self._path, events)
 
 
 def attached(record: Recorder | None, curriculum: Curriculum) -> Recorder | None:

@@ -87,6 +87,16 @@ def stable_generator(*key: int) -> np.random.RandomState:
     return np.random.RandomState(np.random.PCG64(key))
 
 
+def spread(probs: list[float], total: int, seed: int) -> dict[int, int]:
+    """`total` rows by task index: each within 1 of its share, and equal to it on average."""
+    edges = np.cumsum(probs)
+    positions = (np.arange(total) + seed / 2**32) / total * edges[-1]
+    last = np.flatnonzero(probs)[-1]
+    indices = np.minimum(edges.searchsorted(positions, side="right"), last)
+    found, counts = np.unique(indices, return_counts=True)
+    return dict(zip(found.tolist(), counts.tolist(), strict=True))
+
+
 def row_tasks(dataset: Any, tasks: Tasks, task_of: PerRow) -> RowTasks:
     """Each row's task among `tasks`. A row whose task is not there is an error."""
     labels, codes = distinct(dataset, task_of, "task_of")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def by_label(dataset: Any, label: PerRow, *, order: Iterable[Any] | None = None)
         # Sorted, so that the tasks do not depend on the order of the rows.
         tasks = Tasks.named(sorted(Tasks.named(labels), key=_sort_key))
         task_of = RowTasks(tasks, np.array([tasks.index(each) for each in labels])[codes])
-    return Split(dataset, tasks, task_of, label, _labeller(tasks))
+    return Split(dataset, tasks, task_of, label, partial(_by_labels, tasks))
 
 
 def by_score(dataset: Any, score: PerRow | Score, buckets: int = 5) -> Split:
@@ -87,10 +88,7 @@ def by_score(dataset: Any, score: PerRow | Score, buckets: int = 5) -> Split:
         )
     lows, highs = values[np.r_[0, ends[:-1] + 1]], values[ends]
     tasks = Tasks.ordered(_bucket_names(lows, highs))
-
-    def assign(other: Any, rule: Any) -> RowTasks:
-        return RowTasks(tasks, highs[:-1].searchsorted(read_scores(other, rule)))
-
+    assign = partial(_by_limits, tasks, highs[:-1])
     return Split(dataset, tasks, assign(dataset, scores), score, assign)
 
 
@@ -107,11 +105,15 @@ def by_source(sources: Mapping[Any, Any], *, ordered: bool = False) -> Split:
             raise InputError(f"Source {name!r}: {error}") from None
     indices = np.arange(len(tasks), dtype=np.min_scalar_type(len(tasks))).repeat(sizes)
     joined = _join(list(sources.values()))
-    return Split(joined, tasks, RowTasks(tasks, indices), None, _labeller(tasks))
+    return Split(joined, tasks, RowTasks(tasks, indices), None, partial(_by_labels, tasks))
 
 
-def _labeller(tasks: Tasks) -> Callable[[Any, Any], RowTasks]:
-    return lambda dataset, label: rows.row_tasks(dataset, tasks, label)
+def _by_labels(tasks: Tasks, dataset: Any, label: PerRow) -> RowTasks:
+    return rows.row_tasks(dataset, tasks, label)
+
+
+def _by_limits(tasks: Tasks, limits: np.ndarray, dataset: Any, score: PerRow | Score) -> RowTasks:
+    return RowTasks(tasks, limits.searchsorted(read_scores(dataset, score)))
 
 
 def _sort_key(label: Any) -> tuple[int, Any]:

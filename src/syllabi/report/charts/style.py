@@ -95,8 +95,9 @@ def layer(rows: Sequence[Spec], mark: Spec, **encoding: Any) -> Spec:
 def named_ticks(names: Mapping[float, str]) -> Spec:
     """Settings that give an axis or a legend exactly these ticks and labels."""
     values = [float(value) for value in names]
-    texts = json.dumps([printable(name) for name in names.values()])
-    return {"values": values, "labelExpr": f"{texts}[indexof({values}, datum.value)]"}
+    # One string and not a list, since Vega blanks a string that is just `constructor` or the like.
+    texts = json.dumps("".join(f"{printable(name)}\n" for name in names.values()))
+    return {"values": values, "labelExpr": f"split({texts}, '\\n')[indexof({values}, datum.value)]"}
 
 
 def position(field: str, scale: Spec, axis: Spec | None) -> Spec:

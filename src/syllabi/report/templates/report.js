@@ -16,7 +16,7 @@ await Promise.all(
   Array.from(document.querySelectorAll(".chart"), (chart) => {
     const spec = JSON.parse(chart.querySelector("script").textContent);
     for (const param of spec.params ?? []) if (param.name === "on_screen") param.value = true;
-    return vegaEmbed(chart, spec, { renderer: "svg", actions: false });
+    return vegaEmbed(chart, spec, { renderer: "svg", actions: false, ast: true });
   }),
 );
 document.body.classList.add("drawn");

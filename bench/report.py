@@ -1,0 +1,94 @@
+"""Times the report of a paper-sized study, and of one with ten times the evaluations.
+
+    python bench/report.py [SCALE ...]
+
+The logs are synthetic, and each report is made from cold in a process of its own. At scale 10 the
+logs take about 1 GB of temporary disk.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import syllabi as sy
+from syllabi.runlog.journal import Journal
+from syllabi.runlog.log import LOG_NAME, append_events
+from syllabi.runlog.records import run_folder
+
+TASKS = sy.Tasks.grid(length=range(1, 14), repeats=range(1, 14))
+SCORING = sy.Scoring("bit_errors", "lower", solved=0.2)
+LABELS = ("none", "uniform", "naive", "look-back", "look-back-and-forward", "prediction-gain")
+SEEDS, EVALUATIONS, STEPS_BETWEEN = 10, 782, 200
+
+
+def write_run(folder: Path, label: str, seed: int, evaluations: int) -> None:
+    rng = np.random.default_rng([LABELS.index(label), seed])
+    journal = Journal(sy.Curriculum(TASKS, sy.Fixed([1] * len(TASKS)), seed), label, SCORING)
+    chance = np.array([4 * task["length"] * task["repeats"] for task in TASKS])
+    pace = rng.lognormal(np.log(8 + LABELS.index(label)), 0.2) / evaluations
+    journal.evaluated(chance[-1], chance.mean(), chance)
+    start, first = journal.take()
+    events = [start, first]
+    for n in range(1, evaluations):
+        scores = chance * np.exp(-pace * n) * rng.lognormal(0, 0.3, len(TASKS))
+        step = n * STEPS_BETWEEN
+        position = {"step": step, "compute": step * 2_000.0, "seconds": step / 20}
+        draws = np.bincount(rng.integers(len(TASKS), size=STEPS_BETWEEN), minlength=len(TASKS))
+        point = {"target": scores[-1], "multi": scores.mean(), "scores": scores.round(3).tolist()}
+        events.append(first | position | point | {"n": n + 1, "draws": draws.tolist()})
+    tests = {"length=16, repeats=13": rng.gamma(2, 50), "length=13, repeats=16": rng.gamma(9, 50)}
+    bits = rng.integers(2, size=(183, 10))
+    example = {"input": bits, "answer": bits[14:, :8], "output": rng.random((169, 8)).round(3)}
+    ending = {
+        "outcome": "finished",
+        "generalisation": {"target": tests, "multi": tests},
+        "example": {name: array.tolist() for name, array in example.items()},
+    }
+    events.append({"n": len(events), "event": "end"} | position | ending)
+    append_events(run_folder(folder, label, seed) / LOG_NAME, events)
+
+
+def write_study(folder: Path, evaluations: int) -> None:
+    manifest = {
+        "format": 1,
+        "name": "paper-sized",
+        "labels": LABELS,
+        "seeds": list(range(SEEDS)),
+        "study": {"training": {"steps": (evaluations - 1) * STEPS_BETWEEN}},
+        "scoring": vars(SCORING),
+    }
+    (folder / "study.json").write_text(json.dumps(manifest))
+    for label in LABELS:
+        for seed in range(SEEDS):
+            write_run(folder, label, seed, evaluations)
+
+
+def time_report(source: Path) -> tuple[float, float]:
+    """Seconds to report on `source`, and the page's size in MB."""
+    script = (
+        "import sys, syllabi.report as r; print(r.write_report(sys.argv[1], solved_below=0.2).path)"
+    )
+    began = time.perf_counter()
+    page = subprocess.check_output([sys.executable, "-c", script, source], text=True).strip()
+    return time.perf_counter() - began, Path(page).stat().st_size / 1e6
+
+
+def main(scales: list[int]) -> None:
+    print("| Source | Rows | Seconds | Page, MB |\n|---|--:|--:|--:|")
+    for scale in scales:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write_study(folder, EVALUATIONS * scale)
+            rows = len(LABELS) * SEEDS * EVALUATIONS * scale
+            for kind, source in ("Folder", folder), ("CSV", folder / "curves.csv"):
+                seconds, size = time_report(source)
+                print(f"| {kind} | {rows:,} | {seconds:.1f} | {size:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main([int(scale) for scale in sys.argv[1:]] or [1, 10])

@@ -1,0 +1,108 @@
+"""A tiny LightningModule that remembers the rows it is given, and a Trainer around it."""
+
+import lightning
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+import syllabi as sy
+from adapters.loader_helpers import TASK_OF, TASKS
+from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
+
+ROWS = TensorDataset(torch.arange(90))
+
+
+class Tiny(lightning.LightningModule):
+    """Its validation error is 1 until `learnt_at[task]` steps, and 0 from then on."""
+
+    def __init__(self, learning_rate=0.1, learnt_at=(4, 8, 12)):
+        super().__init__()
+        self.learning_rate, self.learnt_at = learning_rate, learnt_at
+        self.layers = torch.nn.Sequential(
+            torch.nn.Embedding(90, 8),
+            torch.nn.BatchNorm1d(8),
+            torch.nn.Dropout(0.3),
+            torch.nn.Linear(8, 1),
+        )
+        self.seen = []
+
+    def loss(self, batch):
+        (rows,) = batch
+        return (self.layers(rows).squeeze(1) - rows % 3).square().mean()
+
+    def training_step(self, batch, batch_idx):
+        self.seen.append(batch[0].tolist())
+        return {"loss": self.loss(batch), "success": (batch[0] % 2).float().mean()}
+
+    def validation_step(self, batch, batch_idx, dataloader_idx=0):
+        return {"error": float(self.global_step < self.learnt_at[batch[0][0] % 3])}
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), self.learning_rate)
+
+    def tasks_seen(self):
+        return [task for rows in self.seen for task in {TASK_OF[row] for row in rows}]
+
+
+def validation_loaders():
+    # Not in the order of the tasks, so that a mix-up shows.
+    return {TASKS[at]: DataLoader(TensorDataset(torch.arange(at, 12, 3)), 3) for at in (2, 0, 1)}
+
+
+def new_trainer(callbacks, **options):
+    quiet = dict.fromkeys(["logger", "enable_progress_bar", "enable_model_summary"], False)
+    saves = any(isinstance(each, lightning.pytorch.callbacks.Checkpoint) for each in callbacks)
+    defaults = quiet | {"accelerator": "cpu", "max_epochs": 1, "enable_checkpointing": saves}
+    return lightning.Trainer(callbacks=callbacks, **defaults | options)
+
+
+def fit(
+    syllabus,
+    *,
+    make_module=Tiny,
+    callback=None,
+    callbacks=(),
+    loader=None,
+    validation=validation_loaders,
+    resume=None,
+    seed=0,
+    **options,
+):
+    """Train, and return the module with its `curriculum` attached."""
+    torch.manual_seed(seed)
+    module = make_module()
+    module.curriculum = sy.Curriculum(TASKS, syllabus)
+    arguments = {"task_of": TASK_OF, "batch_size": 4, "batches_per_epoch": 16} | (loader or {})
+    data = LightningLoader(ROWS, module.curriculum, **arguments)
+    trainer = new_trainer([callback or CurriculumCallback(Tiny.loss), *callbacks], **options)
+    trainer.fit(module, data, validation and validation(), ckpt_path=resume, weights_only=True)
+    return module
+
+
+class Listener(sy.Syllabus):
+    """Draws evenly, and keeps what it is told."""
+
+    def __init__(self, training=(), validation=()):
+        self.training, self.validation = training, validation
+        self._feedback, self._rounds = [], []
+
+    @property
+    def needs(self):
+        return sy.Needs(self.training, self.validation)
+
+    def distribution(self, state):
+        return [1] * len(state.tasks)
+
+    def observe(self, state, feedback):
+        self._feedback.append(feedback)
+
+    def report(self, state, scores):
+        self._rounds.append(scores)
+
+    def heard(self, name):
+        return [feedback.metrics[name] for feedback in self._feedback]
+
+    def rounds(self):
+        return self._rounds
+
+    def feedback(self):
+        return self._feedback

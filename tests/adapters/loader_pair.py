@@ -1,0 +1,101 @@
+"""What each of two ranks does for test_loader_ddp."""
+
+import math
+
+import torch
+
+import syllabi as sy
+from adapters.loader_helpers import (
+    GATED,
+    SCORING,
+    TASK_OF,
+    Augmented,
+    new_loader,
+    serve_pair,
+    through_json,
+    train,
+)
+from syllabi.adapters.recording import Recorder
+
+
+def different_losses(rank, folder):
+    loader = new_loader(record=Recorder(folder / "record", scoring=SCORING))
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+    seen = []
+    for draw, rows in loader:
+        model(rows.float()[:, None]).sum().backward()
+        loader.observe(draw, loss=rows.sum(), loss_after=rank, cost=1 + rank)
+        seen.append(rows.tolist())
+    return {"rows": seen, "state": loader.curriculum.state_dict()}
+
+
+def same_record_again(rank, folder):
+    train(new_loader(record=Recorder(folder / "record")))
+
+
+def gate_in_mid_epoch(rank, folder):
+    loader = new_loader(GATED, steps=12)
+    rounds = {
+        2: {"easy": {"error": [0.3, 0.9][rank]}},  # passes on one rank, but not on average
+        5: {"easy": {"error": [0.1, 0.7][rank]}},
+        8: [{}, {"medium": {"error": 0.1}}][rank],  # one rank scores this task for both
+    }
+    tasks = []
+    for draw, rows in loader:
+        tasks += {TASK_OF[row] for row in rows}
+        if draw.id in rounds:
+            loader.report(rounds[draw.id])
+    return tasks
+
+
+def resume_from_rank_zero(rank, folder):
+    whole, first, second = (new_loader(dataset=Augmented(), num_workers=1) for _ in range(3))
+    start = train(first, stop_after=9)
+    state = [through_json(first.state_dict())]
+    torch.distributed.broadcast_object_list(state)
+    second.load_state_dict(state[0])
+    return {"resumed": start + train(second), "whole": train(whole)}
+
+
+def seed_plus_rank(rank, folder):
+    train(new_loader(sy.Uniform(), seed=rank))
+
+
+def feedback_behind_the_loaders_back(rank, folder):
+    loader = new_loader(GATED)
+    for draw, _ in loader:
+        loader.curriculum.report({"easy": {"error": float(rank)}})
+        if draw.id == 3:
+            loader.report({})
+
+
+def observe_on_rank_one(rank, **metrics):
+    loader = new_loader()
+    for draw, _ in loader:
+        loader.observe(draw, **(metrics if rank else {"loss": 1.0, "loss_after": 1.0}))
+
+
+def nan_on_one_rank(rank, folder):
+    observe_on_rank_one(rank, loss=math.nan, loss_after=1.0)
+
+
+def metric_missing_on_one_rank(rank, folder):
+    observe_on_rank_one(rank, loss=1.0)
+
+
+def vector_on_one_rank(rank, folder):
+    observe_on_rank_one(rank, loss=torch.ones(4), loss_after=1.0)
+
+
+if __name__ == "__main__":
+    serve_pair(
+        different_losses,
+        same_record_again,
+        gate_in_mid_epoch,
+        resume_from_rank_zero,
+        seed_plus_rank,
+        feedback_behind_the_loaders_back,
+        nan_on_one_rank,
+        metric_missing_on_one_rank,
+        vector_on_one_rank,
+    )

@@ -1,0 +1,58 @@
+import pytest
+
+from adapters.loader_helpers import new_loader, run_pair
+from syllabi.runlog.records import read_runs
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("pair")
+
+
+@pytest.fixture(scope="module")
+def results(folder):
+    ranks = run_pair("adapters.loader_pair", folder)
+    return {name: [rank[name] for rank in ranks] for name in ranks[0]}
+
+
+def test_two_ranks_with_different_losses_act_as_one_process_with_twice_the_batch(results):
+    first, second = results["different_losses"]
+    alone = new_loader(batch_size=8)
+    for (draw, rows), left, right in zip(alone, first["rows"], second["rows"], strict=True):
+        assert rows.tolist() == left + right
+        alone.observe(draw, loss=rows.sum().item() / 2, loss_after=0.5, cost=3)
+    assert first["state"] == second["state"] == alone.curriculum.state_dict()
+
+
+def test_the_run_is_recorded_once_with_both_ranks_costs(results, folder):
+    (run,) = read_runs(folder / "record")
+    assert run.draws.sum() == 30
+    assert run.ending.compute == pytest.approx(30 * 3 * (1 + 1 / 3))
+    log = next((folder / "record").rglob("log.jsonl")).read_text()
+    assert log.count('"start"') == 1
+
+
+def test_both_ranks_pass_a_gate_together_in_mid_epoch(results):
+    assert results["gate_in_mid_epoch"] == [["easy"] * 6 + ["medium"] * 3 + ["hard"] * 3] * 2
+
+
+def test_rank_zeros_state_resumes_both_ranks(results):
+    first, second = results["resume_from_rank_zero"]
+    assert first["resumed"] == first["whole"] and second["resumed"] == second["whole"]
+    noise = [rank["whole"][0][2][0][1:] for rank in (first, second)]
+    assert noise[0] != noise[1]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [
+        ("same_record_again", "already holds another run"),
+        ("seed_plus_rank", "seed was 0 and is now 1"),
+        ("feedback_behind_the_loaders_back", "drifted"),
+        ("nan_on_one_rank", "loss=nan"),
+        ("metric_missing_on_one_rank", "needs 'loss_after'"),
+        ("vector_on_one_rank", "On rank 1: Got loss="),
+    ],
+)
+def test_a_fault_on_one_rank_is_raised_on_both(results, scenario, message):
+    assert all(message in error for error in results[scenario])

@@ -1,0 +1,200 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+import syllabi as sy
+from adapters import huggingface_toys as toys
+from adapters.huggingface_toys import LEVELS, evaluating, levels_of, saving
+from adapters.listening import Listener, example, from_catalogue, heard, rounds
+from adapters.trl_toys import GROUP, SIGNALS, groups_of, grpo, prompts
+from syllabi.adapters.recording import Recorder
+from syllabi.runlog.records import read_runs
+from syllabi.syllabuses.catalogue import SYLLABUSES
+
+SCHEDULES = {
+    "a generation a step": {},
+    "a generation for four steps": {"steps_per_generation": 4, "num_iterations": 2},
+    "two generations a step": {"steps_per_generation": 1},
+    "out of step": {"steps_per_generation": 3, "ignore_data_skip": True},
+}
+
+
+def always(value):
+    return lambda completions, **columns: [value] * len(completions)
+
+
+def easy_only(level, **columns):
+    return [float(each == "easy") for each in level]
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_each_whole_group_is_one_draw_and_gets_its_own_rewards(tmp_path, schedule):
+    run = grpo(tmp_path, Listener(SIGNALS), args=SCHEDULES[schedule] | {"max_steps": 12})
+    run.train()
+    groups, feedback = groups_of(run.scored), heard(run.curriculum)
+    assert [each["id"] for each in feedback] == list(range(run.curriculum.step))
+    for (row, rewards, tokens), told in zip(groups, feedback, strict=True):
+        rate = np.mean(rewards)
+        assert (told["task"], told["cost"]) == (row // 10, tokens)
+        assert told["reward"] == told["success"] == rate
+        assert told["reward_variance"] == pytest.approx(rate * (1 - rate))
+        assert told["abs_advantage"] == pytest.approx(2 * math.sqrt(rate * (1 - rate)), abs=1e-3)
+    assert len({told["reward"] for told in feedback}) > 1
+    uses = GROUP * run.args.num_iterations
+    assert Counter(np.ravel(run.seen)) == Counter([row for row, _, _ in groups] * uses)
+
+
+def test_rewards_are_weighted_and_unscored_completions_left_out(tmp_path):
+    def skips_easy_and_first(level, **columns):
+        return [None if each == "easy" or at % GROUP == 0 else 1 for at, each in enumerate(level)]
+
+    run = grpo(
+        tmp_path,
+        Listener(SIGNALS),
+        reward=skips_easy_and_first,
+        more_rewards=[skips_easy_and_first],
+        success=lambda reward: reward / 10,
+        args={"reward_weights": [2, 0.5], "max_steps": 6},
+    )
+    run.train()
+    tasks = [row // 10 for row, _, _ in groups_of(run.scored)]
+    assert 0 in tasks
+    told = [(f["task"], f["reward"], f["success"]) for f in heard(run.curriculum)]
+    assert told == [(task, 2.5, 0.25) for task in tasks if task]
+
+
+def test_when_every_rollout_fails_the_stage_holds_and_groups_stay_whole(tmp_path):
+    syllabus = sy.Naive(until=sy.Running(sy.AtLeast("success", 0.5), window=2))
+    run = grpo(tmp_path, syllabus, reward=always(0.0))
+    run.train()
+    assert levels_of(row for row, _, _ in groups_of(run.scored)) == {0}
+    assert "success at least 0.5 (last score 0)" in run.curriculum.explain()
+    run = grpo(tmp_path, syllabus, reward=always(1.0))
+    run.train()
+    assert [levels_of(rows) for rows in toys.steps_of(run.seen)] == [{0}, {1}, {2}, {2}]
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_validation_is_scored_and_logged_by_task_and_is_not_training_feedback(tmp_path, as_dict):
+    held_out, logs = prompts(1), toys.Logs()
+    if as_dict:
+        held_out = {level: held_out.select([index]) for index, level in enumerate(LEVELS)}
+    run = grpo(
+        tmp_path,
+        Listener(("reward",), ("success", "rewards/judge/mean")),
+        reward=easy_only,
+        args=evaluating(max_steps=2, logging_steps=1),
+        eval_dataset=held_out,
+        callbacks=[logs],
+    )
+    run.train()
+    assert rounds(run.curriculum) == [[{"success": x, "rewards/judge/mean": x} for x in (1, 0, 0)]]
+    assert len(heard(run.curriculum)) == 4
+    assert logs.values("eval_hard_reward") == [0]
+    assert logs.values("eval_reward") == ([] if as_dict else [pytest.approx(1 / 3)])
+    assert len(logs.values("curriculum/prob/easy")) == len(logs.values("success")) == 2
+
+
+@pytest.mark.parametrize(
+    ("schedule", "every"), list(zip(SCHEDULES, [2, 4, 2, 3], strict=True)), ids=str
+)
+def test_a_resumed_run_trains_on_the_same_prompts_to_the_same_weights(tmp_path, schedule, every):
+    def run(checkpoint=None):
+        args = SCHEDULES[schedule] | evaluating(every, max_steps=3 * every) | saving(every)
+        options = {"eval_dataset": prompts(1), "record": Recorder(tmp_path, every=1)}
+        made = grpo(tmp_path, Listener(SIGNALS, ("reward",)), args=args, **options)
+        made.train(resume_from_checkpoint=checkpoint)
+        (record,) = read_runs(tmp_path)
+        return made, (record.draws.tolist(), record.curves["compute"].tolist())
+
+    whole, whole_record = run()
+    resumed, resumed_record = run(str(tmp_path / f"checkpoint-{every}"))
+    assert resumed.seen == whole.seen[2 * every :]
+    assert resumed.curriculum.state_dict() == whole.curriculum.state_dict()
+    assert torch.equal(toys.weights(resumed.model), toys.weights(whole.model))
+    assert resumed_record == whole_record
+    assert np.sum(whole_record[0]) == len(groups_of(whole.scored))
+
+
+def test_a_run_that_ended_within_a_generation_takes_up_its_prompts_again(tmp_path):
+    args = {"steps_per_generation": 4} | saving(2)
+    stopped = grpo(tmp_path, Listener(SIGNALS), args=args | {"max_steps": 3})
+    stopped.train()
+    resumed = grpo(tmp_path, Listener(SIGNALS), args=args | {"max_steps": 6})
+    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-3"))
+    before, after = ([row for row, _, _ in groups_of(run.scored)] for run in (stopped, resumed))
+    assert after[:4] == before[4:]
+    told = [(each["id"], each["task"]) for each in heard(resumed.curriculum)]
+    assert told == list(enumerate(row // 10 for row in before + after[4:]))
+
+    other = grpo(tmp_path, Listener(SIGNALS), args=args, train_dataset=prompts(9))
+    with pytest.raises(sy.InputError, match="rows was 30 and is now 27"):
+        other.train(resume_from_checkpoint=str(tmp_path / "checkpoint-3"))
+    assert other.curriculum.step == 0
+
+
+@pytest.mark.parametrize("name", SYLLABUSES)
+def test_every_syllabus_trains_or_is_refused_at_once(tmp_path, name):
+    syllabus = from_catalogue(name, LEVELS, sy.Scoring("success", "higher", gate=0.1))
+    options = {"args": evaluating(1, max_steps=1), "eval_dataset": prompts(1)}
+    if not set(syllabus.needs.training) <= set(SIGNALS):
+        with pytest.raises(sy.InputError, match="GRPO supplies.*such as Learnability"):
+            grpo(tmp_path, syllabus, **options)
+        return
+    run = grpo(tmp_path, syllabus, **options)
+    run.train()
+    assert len(groups_of(run.scored)) == 2
+    assert run.curriculum.state_dict()["unheard"] == run.curriculum.state_dict()["open"] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"success": None}, "Say what counts as success"),
+        ({"success": "judges"}, "Did you mean 'judge'"),
+        ({"success": 0.5}, "name of a reward function"),
+        ({"reward": always(2.0)}, "from 0 to 1; got 2"),
+        ({"args": {"num_iterations": 3} | saving(4)}, "save_steps a multiple of 3"),
+        ({"args": {"dataloader_in_order": False}}, "dataloader_in_order"),
+        ({"train_dataset": prompts().to_iterable_dataset()}, "not a stream"),
+        ({"train_dataset": prompts().select(range(20))}, "No row has the task 'hard'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_honoured_is_refused_before_any_update(tmp_path, options, message):
+    run = None
+    with pytest.raises(sy.InputError, match=message):
+        run = grpo(tmp_path, sy.Learnability(), **options)
+        run.train()
+    assert run is None or run.seen == []
+
+
+def test_the_example_runs_and_resumes(tmp_path, capsys):
+    main = example("trl_grpo").main
+    options = ["--model", toys.saved_gpt(tmp_path / "model"), "--out", str(tmp_path / "out")]
+    main([*options, "--steps", "1"])
+    main([*options, "--steps", "2", "--resume"])
+    assert "Mean success runs from" in capsys.readouterr().out.splitlines()[-1]
+    (record,) = read_runs(tmp_path / "out")
+    assert (record.ending.step, record.draws.sum()) == (2, 4)
+
+
+def test_the_examples_prompts_are_at_their_stated_levels():
+    recipe = example("trl_grpo")
+    for row in recipe.prompts(sy.Tasks.grid(num_terms=[0, 2], num_digits=[0, 1]), per_task=3):
+        expression = row["prompt"][-1]["content"].split(": ")[1].removesuffix(" =")
+        digits = [len(term) for term in expression.split()[::2]]
+        assert digits == [row["level"]["num_digits"] + 1] * (row["level"]["num_terms"] + 2)
+        replies = [[{"content": f"{expression} = {row['answer']}."}], [{"content": "Unsure"}]]
+        assert recipe.correct(replies, [row["answer"]] * 2) == [1, 0]
+
+
+@pytest.mark.slow
+def test_the_example_steers_on_smollm2(tmp_path):
+    example("trl_grpo").main(["--steps=4", f"--out={tmp_path}"])
+    (record,) = read_runs(tmp_path)
+    assert record.draws.sum() == 8
+    assert record.curves["distance_from_uniform"][-1] > 0

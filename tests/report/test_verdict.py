@@ -1,0 +1,158 @@
+"""The decision, its wording, and the choice of direction and baseline."""
+
+import dataclasses
+import re
+
+import pytest
+from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
+
+import syllabi as sy
+from syllabi.report import analyse
+
+
+def verdict(tmp_path, steps, **options):
+    curves = {label: [solving_at(step) for step in runs] for label, runs in steps.items()}
+    return analyse(write_csv(tmp_path / "c.csv", curves), solved_below=1, **options).verdict
+
+
+def test_a_winner_is_named_with_its_speed_up(tmp_path):
+    said = verdict(tmp_path, {"none": [8, 9, 7] * 2, "a": [3, 4, 5] * 2, "b": [9, 7, 8] * 2})
+    assert said[0] == 'At equal steps, "a" beat the baseline "none" on the target task.'
+    assert '"a" was 2.00 times as fast as "none" in steps (95% interval' in said[2]
+    assert "2 comparisons" in said[3]
+
+
+def test_a_loser_is_named(tmp_path):
+    said = verdict(tmp_path, {"none": [3, 4] * 3, "a": [None] * 6})
+    assert said[0].startswith('No winner at equal steps: "a" lost to the baseline "none"')
+    assert "unsolved runs count as 10 steps" in said[2]
+
+
+def test_no_difference_is_said_plainly_with_the_seeds_to_run_next(tmp_path):
+    said = verdict(tmp_path, {"none": [4, 8, 5, 9, 6, 7], "a": [7, 3, 8, 4, 6, 4]})
+    assert said[0].startswith("No detectable difference")
+    assert re.match(r'About \d\d seeds should settle the lead of "a"', said[-1])
+
+
+def test_three_seeds_give_the_facts_and_no_winner(tmp_path):
+    said = verdict(tmp_path, {"none": [None] * 3, "a": [3, 4, 5], "b": [6, None, None]})
+    assert said[0].startswith("Too few seeds to name a winner")
+    assert said[1] == (
+        'On the target task, "a" reached score below 1 in 3 of 3 runs; "b" in 1 of 3 runs; '
+        '"none" in no run.'
+    )
+    assert said[-1].startswith("To decide, run at least 5 seeds")
+
+
+def test_more_comparisons_need_more_evidence(tmp_path):
+    steps = {"none": [8, 9, 8, 9], "a": [2, 3, 2, 3]}
+    assert '"a" beat' in verdict(tmp_path, steps)[0]
+    assert "Too few seeds" in verdict(tmp_path, steps | {"b": steps["none"]})[0]
+
+
+def test_the_verdict_is_on_compute_when_steps_disagree(tmp_path):
+    write_manifest(tmp_path, ["none", "cheap"], range(5), steps=10)
+    for seed in range(5):
+        write_run(tmp_path, "none", seed, solving_at(4), cost=10)
+        write_run(tmp_path, "cheap", seed, solving_at(8), cost=1)
+    analysis = analyse(tmp_path)
+    assert analysis.verdict[0].startswith('At equal compute, "cheap" beat')
+    assert row(analysis, "cheap", axis="step").result == "worse"
+
+
+def test_without_a_threshold_scores_are_compared(tmp_path):
+    curves = {
+        "none": [[8, 4, 2 + d, 4 + d] for d in (-0.1, 0.1) * 2],
+        "a": [[8, 2, 1, 2 + d] for d in (-0.1, 0.1) * 2],
+    }
+    analysis = analyse(write_csv(tmp_path / "c.csv", curves), better="lower")
+    a = row(analysis, "a")
+    assert (a.final, a.best, a.area, a.difference) == pytest.approx((2, 1, 8 / 3, -2))
+    assert a.final_low < 2 < a.final_high
+    assert (a.solved, a.restricted_mean, a.speedup) == (None, None, None)
+    assert (a.compared_on, a.prob_improvement, a.result) == ("final", 1, "better")
+
+
+def test_scores_are_compared_when_no_run_is_solved(tmp_path):
+    path = write_csv(tmp_path / "c.csv", {"none": [[9, 8]] * 4, "a": [[9, 3]] * 4})
+    analysis = analyse(path, solved_below=1)
+    assert "no run reached score below 1, so final scores are compared" in analysis.verdict[1]
+    assert (row(analysis, "a").solved, row(analysis, "a").result) == (0, "better")
+
+
+@pytest.mark.parametrize(
+    ("lower", "higher"),
+    [({"solved_below": 1}, {"solved_above": -1}), ({"better": "lower"}, {}), ({}, {})],
+)
+def test_a_mirrored_metric_gives_the_same_findings(tmp_path, lower, higher):
+    curves = {
+        "none": [solving_at(None)] * 4 + [[5, 6, "nan"]],
+        "a": [solving_at(step) for step in (2, 3, 4, 5, 6)],
+    }
+    mirrored = {k: [[-float(x) for x in run] for run in runs] for k, runs in curves.items()}
+    down = analyse(write_csv(tmp_path / "down.csv", curves), **lower)
+    up = analyse(write_csv(tmp_path / "up.csv", mirrored), **higher)
+    assert row(down, "a").result == "better"
+    for ours, theirs in zip(down.summary, up.summary, strict=True):
+        for name in "solved", "restricted_mean", "prob_improvement", "p_adjusted", "result":
+            assert getattr(ours, name) == getattr(theirs, name)
+        assert (ours.final, ours.best) == pytest.approx((-theirs.final, -theirs.best))
+    assert ("Higher scores are taken to be better" in str(up)) == (not higher)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "baseline", "note"),
+    [
+        (["a", "Uniform", "NONE"], {}, "NONE", ""),
+        (["a", "Uniform"], {}, "Uniform", 'There is no "none" syllabus'),
+        (["b", "a"], {}, "b", 'the baseline on the target task is "b"'),
+        (["none", "a"], {"baseline": "a"}, "a", ""),
+    ],
+)
+def test_the_baseline_in_a_csv(tmp_path, labels, options, baseline, note):
+    path = write_csv(tmp_path / "c.csv", {label: [solving_at(3)] for label in labels})
+    analysis = analyse(path, solved_below=1, **options)
+    assert {r.baseline for r in analysis.summary} == {baseline}
+    assert note in analysis.verdict[-1]
+    assert ("--baseline" in analysis.verdict[-1]) == bool(note)
+
+
+def test_a_folders_baselines_go_by_class_unless_its_study_names_one(tmp_path):
+    syllabuses = {"none": sy.Fixed([1, 1, 2]), "mix": sy.Uniform(), "direct": sy.TargetOnly()}
+    for label, syllabus in syllabuses.items():
+        write_run(tmp_path, label, 0, solving_at(3), syllabus=syllabus)
+    found = {(r.setting, r.baseline) for r in analyse(tmp_path).summary}
+    assert found == {("target", "direct"), ("multi", "mix")}
+    write_manifest(tmp_path, syllabuses, [0], steps=10, baseline="none")
+    assert {r.baseline for r in analyse(tmp_path).summary} == {"none"}
+
+
+def test_a_threshold_overrides_the_studys_own(tmp_path):
+    write_run(tmp_path, "a", 0, [9, 5, 0.5])
+    assert row(analyse(tmp_path), "a").median == 2
+    assert row(analyse(tmp_path, solved_below=6), "a").median == 1
+
+
+def test_results_are_frozen_and_repeatable(tmp_path):
+    path = write_csv(tmp_path / "c.csv", {k: [solving_at(n + 1) for n in range(9)] for k in "ab"})
+    assert analyse(path, solved_below=1) == analyse(path, solved_below=1)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        analyse(path).summary[0].runs = 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solved_below": 1, "solved_above": 2}, "not both"),
+        ({"solved_below": float("nan")}, "finite number"),
+        ({"solved_below": 1, "better": "higher"}, "means that lower is better"),
+        ({"better": "up"}, "'lower' or 'higher'"),
+        ({"baseline": "nave"}, "Did you mean 'naive'"),
+        ({"columns": {"loss": "target"}}, "Ours comes first"),
+        ({"columns": {"target": "targit"}}, "Did you mean 'target'"),
+    ],
+)
+def test_bad_options_are_refused(tmp_path, options, message):
+    path = write_csv(tmp_path / "c.csv", {"naive": [solving_at(3)]})
+    with pytest.raises(sy.InputError, match=message):
+        analyse(path, **options)

@@ -1,0 +1,82 @@
+"""What each of two ranks does for test_huggingface_ddp, in the Trainer and in GRPO."""
+
+import torch.distributed as dist
+
+import syllabi as sy
+from adapters import huggingface_toys as toys
+from adapters.huggingface_toys import evaluating, saving, sequences, trainer
+from adapters.listening import Listener
+from adapters.loader_helpers import serve_pair
+from adapters.trl_toys import SIGNALS, grpo, prompts
+from syllabi.adapters.recording import Recorder
+
+# One row a rank in each micro-batch, so that a group of four spans both.
+SPANNING = {"per_device_train_batch_size": 1, "per_device_eval_batch_size": 2}
+
+
+def outcome(run):
+    return {
+        "rows": run.seen,
+        "scored": getattr(run, "scored", None),
+        "state": run.curriculum.state_dict(),
+        "weights": toys.weights(run.model).tolist(),
+    }
+
+
+def whole_and_resumed(build, checkpoint):
+    whole = build()
+    whole.train()
+    dist.barrier()  # only rank 0 writes the checkpoint's state
+    resumed = build()
+    resumed.train(resume_from_checkpoint=str(checkpoint))
+    return [outcome(whole), outcome(resumed)]
+
+
+def one_step(rank, folder):
+    syllabus = Listener(("loss", "loss_after"))
+    run = trainer(folder / "step", syllabus, model=toys.gpt(dropout=0), args={"max_steps": 1})
+    run.train()
+    return outcome(run)
+
+
+def gate(rank, folder):
+    run = trainer(
+        folder / "gate",
+        sy.Naive(until=sy.AtLeast("rows", 3)),  # neither rank holds three rows by itself
+        args=evaluating(1, max_steps=3, per_device_eval_batch_size=1),
+        eval_dataset=sequences(3),
+        compute_metrics=lambda found: {"rows": len(found.label_ids)},
+        record=Recorder(folder / "gate"),
+    )
+    run.train()
+    return outcome(run)
+
+
+def resume(rank, folder):
+    def build():
+        args = evaluating(3, max_steps=7, dataloader_num_workers=1) | saving(3)
+        syllabus = Listener(("loss", "loss_after"), ("loss",))
+        return trainer(folder / "resume", syllabus, args=args, eval_dataset=sequences(2))
+
+    return whole_and_resumed(build, folder / "resume" / "checkpoint-3")
+
+
+def seed_plus_rank(rank, folder):
+    trainer(folder / "seed", sy.Uniform(), seed=rank).train()
+
+
+def grpo_resume(rank, folder):
+    def build():
+        args = SPANNING | evaluating(2, max_steps=6) | saving(2)
+        syllabus = Listener(SIGNALS, ("reward",))
+        return grpo(folder / "grpo", syllabus, args=args, eval_dataset=prompts(1))
+
+    return whole_and_resumed(build, folder / "grpo" / "checkpoint-2")
+
+
+def grpo_seed_plus_rank(rank, folder):
+    grpo(folder / "seed", sy.Uniform(), seed=rank).train()
+
+
+if __name__ == "__main__":
+    serve_pair(one_step, gate, resume, seed_plus_rank, grpo_resume, grpo_seed_plus_rank)

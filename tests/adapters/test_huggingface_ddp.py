@@ -1,0 +1,66 @@
+"""The Trainer and GRPO in two gloo processes."""
+
+import numpy as np
+import pytest
+import torch
+
+from adapters import huggingface_toys as toys
+from adapters.huggingface_toys import levels_of, steps_of
+from adapters.loader_helpers import run_pair
+from syllabi.runlog.records import read_runs
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("pair")
+
+
+@pytest.fixture(scope="module")
+def results(folder):
+    ranks = run_pair("adapters.huggingface_pair", folder)
+    return {name: [rank[name] for rank in ranks] for name in ranks[0]}
+
+
+def test_both_ranks_are_told_the_loss_of_the_whole_global_batch(results):
+    first, second = results["one_step"]
+    rows = [row for batch in first["rows"] + second["rows"] for row in batch]
+    assert len(set(rows)) == 8 and len(levels_of(rows)) == 1
+    assert first["state"] == second["state"]
+    (feedback,) = first["state"]["state"]["heard"]
+    model = toys.gpt(dropout=0)
+    assert feedback["loss"] == pytest.approx(toys.loss_on(model, rows).item(), rel=1e-5)
+    torch.nn.utils.vector_to_parameters(torch.tensor(first["weights"]), model.parameters())
+    assert feedback["loss_after"] == pytest.approx(toys.loss_on(model, rows).item(), rel=1e-5)
+
+
+def test_both_ranks_pass_a_gate_together_in_mid_epoch(results, folder):
+    for rank in results["gate"]:
+        assert [levels_of(rows) for rows in steps_of(rank["rows"])] == [{0}, {1}, {2}]
+    (run,) = read_runs(folder / "gate")
+    assert run.draws.sum(axis=0).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("scenario", "steps_saved"), [("resume", 3), ("grpo_resume", 2)])
+def test_both_ranks_resume_to_the_same_rows_state_and_weights(results, scenario, steps_saved):
+    (first, _), (second, _) = results[scenario]
+    assert first["state"] == second["state"]
+    for whole, resumed in results[scenario]:
+        assert resumed["rows"] == whole["rows"][2 * steps_saved :] != []
+        assert resumed["state"] == whole["state"]
+        assert resumed["weights"] == whole["weights"]
+
+
+def test_a_group_that_spans_the_ranks_is_one_draw_with_all_its_rewards(results):
+    (first, _), (second, _) = results["grpo_resume"]
+    halves = [np.reshape(rank["scored"], (6, 2, 3)) for rank in (first, second)]
+    feedback = first["state"]["state"]["heard"]
+    for group, told in zip(np.concatenate(halves, axis=1), feedback, strict=True):
+        rows, rewards, tokens = group.T
+        assert len(set(rows)) == 1 and told["task"] == rows[0] // 10
+        assert (told["reward"], told["cost"]) == (rewards.mean(), tokens.sum())
+    assert (halves[0][..., 1] != halves[1][..., 1]).any()
+
+
+@pytest.mark.parametrize("scenario", ["seed_plus_rank", "grpo_seed_plus_rank"])
+def test_ranks_with_different_seeds_are_both_stopped(results, scenario):
+    assert all("seed was 0 and is now 1" in error for error in results[scenario])

@@ -2,7 +2,7 @@
 
 import json
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from report.synthetic import write_manifest, write_run
 
@@ -27,6 +27,11 @@ RUNS = st.fixed_dictionaries(
         sy.Scoring, st.just("m"), st.sampled_from(["lower", "higher"]), st.sampled_from([None, 1])
     ),
     training=st.sampled_from([None, {"steps": 4}, {"compute": 8, "stop_when_solved": True}]),
+)
+@example(  # the only score is from before any training
+    runs={("a", 0): {"scores": [0]}, ("a", 1): {"scores": [None, None]}},
+    scoring=sy.Scoring("m", "lower"),
+    training=None,
 )
 def test_any_study(tmp_path_factory, runs, scoring, training):
     folder = tmp_path_factory.mktemp("any")

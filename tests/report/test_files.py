@@ -131,7 +131,7 @@ def test_the_command(tmp_path, capsys):
     app = cyclopts.App(default_command=report, result_action="return_value")
     arguments = [str(source), "--solved-above", "0.9", "--out", str(tmp_path / "out")]
     app([*arguments, "--column", "syllabus=method", "--column", "target=accuracy"])
-    assert "accuracy above 0.9 in 1 of 1 run" in capsys.readouterr().out
+    assert "accuracy above 0.9 in 1 of 1 run" in " ".join(capsys.readouterr().out.split())
     assert read(tmp_path / "out" / "summary.csv")[0]["median"] == "5"
     with pytest.raises(InputError, match="OURS=YOURS"):
         app([*arguments, "--column", "accuracy"])

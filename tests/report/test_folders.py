@@ -72,6 +72,8 @@ def test_a_folder_with_only_curves_is_read_as_that_file(tmp_path):
 
 
 class Narrow(sy.Syllabus):
+    needs = sy.Needs(training=("loss",))
+
     def distribution(self, state):
         return [1000] + [1] * (len(state.tasks) - 1)
 
@@ -86,6 +88,8 @@ class Narrow(sy.Syllabus):
         (sy.PredictionGain(eta=0.05), None),
         (sy.TargetOnly(), None),
         (sy.Uniform(), None),
+        (sy.Fixed([1000] + [1] * 63), None),
+        (sy.Competence(10**6, "step"), None),
     ],
 )
 def test_warnings(tmp_path, syllabus, warning):

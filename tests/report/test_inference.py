@@ -77,12 +77,16 @@ def test_fewest_seeds():
 
 
 @pytest.mark.parametrize("shift", [1, 2, 3])
-def test_the_advised_seeds_find_the_gap_about_four_times_in_five(shift):
+def test_the_advised_seeds_find_the_gap_and_a_third_fewer_would_not(shift):
     unit = np.array([-1, 0, 1])
     seeds = inference.seeds_to_detect(sample(unit), sample(unit + shift), comparisons=10)
     studies = np.random.default_rng(0).normal(size=(150, 2, seeds))
-    found = [inference.p_value(sample(a), sample(b + shift)) <= 0.005 for a, b in studies]
-    assert 0.7 <= np.mean(found) <= 0.97
+
+    def power(n):
+        p = [inference.p_value(sample(a[:n]), sample(b[:n] + shift)) for a, b in studies]
+        return np.mean(np.array(p) <= 0.005)
+
+    assert power(seeds * 2 // 3) < 0.75 <= power(seeds)
 
 
 def test_the_interval_of_a_mean_is_students():

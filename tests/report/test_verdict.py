@@ -18,14 +18,14 @@ def verdict(tmp_path, steps, **options):
 def test_a_winner_is_named_with_its_speed_up(tmp_path):
     said = verdict(tmp_path, {"none": [8, 9, 7] * 2, "a": [3, 4, 5] * 2, "b": [9, 7, 8] * 2})
     assert said[0] == 'At equal steps, "a" beat the baseline "none" on the target task.'
-    assert '"a" was 2.00 times as fast as "none" in steps (95% interval' in said[2]
-    assert "2 comparisons" in said[3]
+    assert '"a" was 2.00 times as fast as "none" in steps (95% interval' in said[1]
+    assert "2 comparisons" in said[2]
 
 
 def test_a_loser_is_named(tmp_path):
     said = verdict(tmp_path, {"none": [3, 4] * 3, "a": [None] * 6})
     assert said[0].startswith('No winner at equal steps: "a" lost to the baseline "none"')
-    assert "unsolved runs count as 10 steps" in said[2]
+    assert "unsolved runs count as 10 steps, which flatters it)" in said[1]
 
 
 def test_no_difference_is_said_plainly_with_the_seeds_to_run_next(tmp_path):
@@ -37,11 +37,39 @@ def test_no_difference_is_said_plainly_with_the_seeds_to_run_next(tmp_path):
 def test_three_seeds_give_the_facts_and_no_winner(tmp_path):
     said = verdict(tmp_path, {"none": [None] * 3, "a": [3, 4, 5], "b": [6, None, None]})
     assert said[0].startswith("Too few seeds to name a winner")
-    assert said[1] == (
+    assert said[1].startswith(
         'On the target task, "a" reached score below 1 in 3 of 3 runs; "b" in 1 of 3 runs; '
-        '"none" in no run.'
+        '"none" never did. The best result, which may be chance: "a" was 2.50 times as fast'
     )
     assert said[-1].startswith("To decide, run at least 5 seeds")
+
+
+def test_a_speed_up_that_unsolved_runs_limit_is_marked_as_a_bound(tmp_path):
+    steps = {"none": [None] * 2, "fast": [2, 3], "half": [6, None], "never": [None] * 2}
+    path = write_csv(tmp_path / "c.csv", {k: list(map(solving_at, v)) for k, v in steps.items()})
+
+    def speedups(baseline):
+        analysis = analyse(path, solved_below=1, baseline=baseline)
+        return dict(re.findall(r"^(\w+) .* (\S+x) +undecided$", str(analysis), re.MULTILINE))
+
+    assert speedups("none") == {"fast": ">4.00x", "half": "1.25x"}
+    assert speedups("fast") == {"none": "<0.25x", "half": "<0.31x", "never": "<0.25x"}
+
+
+@pytest.mark.parametrize(
+    ("seeds", "outcome", "advice"),
+    [
+        ([0, 1], "finished", "Run the study again with --set seeds=5, which keeps these runs."),
+        ([7, 42], "finished", "To decide, run at least 5 seeds."),
+        ([0, 1], None, "Running it again carries on from where it stopped."),
+    ],
+)
+def test_a_study_is_told_what_to_run_next(tmp_path, seeds, outcome, advice):
+    write_manifest(tmp_path, ["none", "a"], seeds, steps=10)
+    for seed in seeds:
+        write_run(tmp_path, "none", seed, solving_at(8))
+        write_run(tmp_path, "a", seed, solving_at(2), outcome=outcome)
+    assert analyse(tmp_path).verdict[3].endswith(advice)
 
 
 def test_more_comparisons_need_more_evidence(tmp_path):

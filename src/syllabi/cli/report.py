@@ -80,8 +80,10 @@ def print_report(report: "Report", console: "Console") -> None:
         return Text(content.encode(console.encoding, "replace").decode(console.encoding), style)
 
     console.print(text(report.verdict[0], "bold"))
+    findings = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1, 0, 0))
     for sentence in report.verdict[1:]:
-        console.print(text(sentence))
+        findings.add_row("-", text(sentence))
+    console.print(findings)
     styles = {"better": "green", "worse": "red"}
     for table in tabulate(report.summary, report.axis):
         (first, *middle, last), *rows = table.brief()

@@ -11,6 +11,7 @@ from syllabi.report.measures import Panel, Scores, SolveTimes
 from syllabi.scoring import Setting
 
 Result = Literal["better", "worse", "undecided"]
+Capped = Literal["neither", "baseline", "syllabus", "both"]
 Estimate = tuple[float | None, float | None, float | None]
 
 
@@ -45,6 +46,18 @@ class Contest:
             return None, None, None
         margin = inference.margin((1 / theirs, self.theirs), (-1 / ours, self.ours))
         return ratio_interval(theirs / ours, margin)
+
+    def capped(self) -> Capped | None:
+        """Which side has runs that were unsolved at the horizon, and so a mean that is too low."""
+        if not self.panel.judges_time:
+            return None
+        ours, theirs = (
+            self.panel.times[label].solved_by(self.ours.horizon).all()
+            for label in (self.syllabus, self.baseline)
+        )
+        if ours:
+            return "neither" if theirs else "baseline"
+        return "syllabus" if theirs else "both"
 
     def difference(self) -> Estimate:
         """Our mean less the baseline's, and its interval."""

@@ -56,6 +56,11 @@ class Curves:
     budget: Mapping[Axis, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
+    @property
+    def planned(self) -> bool:
+        """Whether these are the runs of a study, which can be run again."""
+        return bool(self.budget)
+
     @cached_property
     def settings(self) -> list[Setting]:
         """The settings that some run measured."""

@@ -54,7 +54,7 @@ def _faults(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         return
     if record.stage is not None:
         yield from _stalled(record)
-    elif record.options.get("type") != "TargetOnly":
+    elif any(record.needs):  # without feedback, the distribution is the user's own choice
         yield from _collapsed(record)
         yield from _stayed_uniform(record)
 
@@ -75,9 +75,8 @@ def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
     lowest = record.curves["top_prob"][late].min()
     draws = record.draws[late].sum(axis=0)
     task = int(draws.argmax())
-    by_design = not any(record.needs) and task == len(record.tasks) - 1
     # The draws tell a collapse from a greedy syllabus whose favourite keeps changing.
-    if lowest >= COLLAPSED_PROB and draws[task] >= 0.8 * draws.sum() > 0 and not by_design:
+    if lowest >= COLLAPSED_PROB and draws[task] >= 0.8 * draws.sum() > 0:
         detail = (
             f"gave {draws[task] / draws.sum():.0%} of its last quarter's draws to one task "
             f"({record.tasks[task]})."
@@ -88,7 +87,7 @@ def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
 def _stayed_uniform(record: RunRecord) -> Iterator[tuple[str, str, str]]:
     bandit = record.options.get("type") in _BANDITS
     furthest = record.curves["distance_from_uniform"].max()
-    if (bandit or any(record.needs)) and furthest < UNIFORM_DISTANCE:
+    if furthest < UNIFORM_DISTANCE:
         yield (
             f"the {'bandit' if bandit else 'distribution'} never left uniform",
             f"moved at most {furthest:.1%} of its probability, so it trained much as Uniform does.",

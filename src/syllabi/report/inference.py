@@ -111,7 +111,7 @@ def fewest_seeds(comparisons: int) -> int:
 
 
 def seeds_to_detect(a: Sample, b: Sample, comparisons: int) -> float:
-    """Roughly how many seeds would find a gap like the observed one four times in five."""
+    """Roughly how many seeds would find the observed gap at least four times in five."""
     gap = a.mean() - b.mean()
     if gap == 0 or min(len(a.values), len(b.values)) < 2:
         return math.inf

@@ -44,6 +44,10 @@ class SolveTimes:
             return float(furthest)
         return math.inf if self.solved.any() or self._diverged.any() else 0.0
 
+    def solved_by(self, horizon: float) -> np.ndarray:
+        """For each run, whether it was solved at or before `horizon`."""
+        return self.solved & (self.times <= horizon)
+
     def median(self) -> float | None:
         """The time by which half of the runs were solved, if they were."""
         times = np.where(self.solved | self._running, self.times, np.inf)
@@ -140,7 +144,8 @@ class Panel:
 
     def horizon(self, measures: Iterable[SolveTimes | Scores]) -> float:
         """The furthest point to which all of `measures` that have any data can be followed."""
-        return min([self.extent, *(measure.reach for measure in measures if measure.reach > 0)])
+        reaches = [measure.reach for measure in measures if measure.reach > 0]
+        return min(self.extent, *reaches) if reaches else 0.0
 
 
 def _between(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from scipy import stats
 
 from syllabi.report import inference
-from syllabi.report.contests import Contest, Estimate, Result, interval, ratio_interval
+from syllabi.report.contests import Capped, Contest, Estimate, Result, interval, ratio_interval
 from syllabi.report.curves import Axis, Curves
 from syllabi.report.measures import Panel
 from syllabi.scoring import Setting
@@ -46,6 +46,7 @@ class SummaryRow:
     speedup: float | None = None
     speedup_low: float | None = None
     speedup_high: float | None = None
+    capped: Capped | None = None
     difference: float | None = None
     difference_low: float | None = None
     difference_high: float | None = None
@@ -119,6 +120,7 @@ def _comparison(contest: Contest | None) -> dict[str, Any]:
     return {
         "comparison_horizon": contest.ours.horizon,
         **_with_interval("speedup", contest.speedup()),
+        "capped": contest.capped(),
         **_with_interval("difference", contest.difference()),
         "prob_improvement": contest.prob_improvement(),
         "p_adjusted": contest.p,

@@ -1,6 +1,6 @@
 """The summary as tables of text, for the page and the terminal alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,6 +31,7 @@ class Table:
 
 
 _DETAILS = ("P(better)", "Adjusted p")
+_BOUNDS = {"baseline": ">", "syllabus": "<"}
 _SHORT = {"Restricted mean": "Mean", "Difference": "Diff."}
 
 
@@ -62,10 +63,12 @@ def _table(rows: Sequence[SummaryRow]) -> Table:
     subject = f"{UNITS[first.axis]} to solve" if timed else f"scores at equal {UNITS[first.axis]}"
     horizon = max((row.horizon if timed else row.score_horizon) or 0 for row in rows)
     further = [row for row in rows if (row.comparison_horizon or 0) > horizon * 1.01]
-    note = (
-        f"{'Means are restricted to' if timed else 'Means over runs, up to'} "
-        f"{amount(horizon, first.axis)}."
-    )
+    limit = amount(horizon, first.axis)
+    note = f"Means over runs, up to {limit}."
+    if timed:
+        note = f"The mean counts a run that is unsolved at {limit} as taking that long."
+    if timed and any(row.capped in _BOUNDS for row in rows):
+        note += " > and < mark a speed-up that this pulls towards 1."
     medians = [row.median for row in rows if timed and row.median is not None]
     if sum(median > horizon for median in medians) > len(medians) / 2:
         note += " An unsolved run ended there, before most were solved, so the means say little."
@@ -88,14 +91,15 @@ def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
             (f"{row.solved}/{row.runs}", ""),
             (unreached, "") if row.median is None else _cell(row.median),
             _cell(row.restricted_mean, row.ci_low, row.ci_high),
-            _cell(row.speedup, row.speedup_low, row.speedup_high, suffix=f"x{star}"),
+            _speedup(row, star),
         ]
     else:
+        score = partial(number, digits=4)
         cells = [
             (str(row.runs), ""),
-            _cell(row.final, row.final_low, row.final_high, digits=4),
-            _cell(row.best, digits=4),
-            _cell(row.area, digits=4),
+            _cell(row.final, row.final_low, row.final_high, write=score),
+            _cell(row.best, write=score),
+            _cell(row.area, write=score),
             _cell(row.difference, row.difference_low, row.difference_high, suffix=star),
         ]
     p = row.p_adjusted
@@ -108,17 +112,23 @@ def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
     ]
 
 
+def _speedup(row: SummaryRow, star: str) -> Cell:
+    if row.speedup is None or (row.capped == "both" and row.speedup == 1):
+        return "", ""  # a tie between unsolved runs says nothing of their speeds
+    value, interval = _cell(row.speedup, row.speedup_low, row.speedup_high, write=ratio)
+    return f"{_BOUNDS.get(row.capped or '', '')}{value}x{star}", interval
+
+
 def _cell(
     value: float | None,
     low: float | None = None,
     high: float | None = None,
     *,
-    digits: int = 3,
+    write: Callable[[float], str] = number,
     suffix: str = "",
 ) -> Cell:
     if value is None:
         return "", ""
-    write = ratio if suffix.startswith("x") else partial(number, digits=digits)
     if low is None or high is None or low == high:
         return write(value) + suffix, ""
     return write(value) + suffix, f"{write(low)} to {write(high)}"

@@ -1,5 +1,6 @@
 """The findings in plain sentences: the decision, what was observed, and what to run next."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from syllabi.report import inference
@@ -38,15 +39,21 @@ def is_provisional(curves: Curves) -> bool:
 
 
 def word_verdict(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> list[str]:
-    """The verdict on the panels and contests of the headline axis. The first sentence decides."""
+    """The verdict on the panels and contests of the headline axis. The first sentence decides.
+
+    A paragraph follows for each setting, then the advice, then the runs that went wrong.
+    """
     headline = _headline(curves, panels, contests)
     if is_provisional(curves):
         headline = f"Provisional. {headline}"
     sentences = [headline]
     for panel in panels:
         own = [contest for contest in contests if contest.panel is panel]
-        sentences += [*_observed(panel), *_effects(panel, own), *_short_horizon(panel, own)]
-    return [*sentences, *_advice(panels, contests), *_accounting(curves, panels)]
+        if facts := [*_observed(panel), *_effects(own), *_short_horizon(panel, own)]:
+            first, *rest = facts
+            opening = f"{capitalised(SETTING_PHRASES[panel.setting])}, {first}"
+            sentences.append(" ".join([opening, *map(capitalised, rest)]))
+    return [*sentences, *_advice(curves, panels, contests), *_accounting(curves, panels)]
 
 
 def _hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
@@ -93,10 +100,9 @@ def _observed(panel: Panel) -> Iterator[str]:
     if scoring.solved is None:
         return
     side = "below" if scoring.better == "lower" else "above"
-    opening = capitalised(SETTING_PHRASES[panel.setting])
     goal = f"{printable(scoring.metric)} {side} {scoring.solved:g}"
     if not panel.judges_time:
-        yield f"{opening}, no run reached {goal}, so final scores are compared instead."
+        yield f"no run reached {goal}, so final scores are compared instead."
         return
     tallies: dict[tuple[int, int], list[str]] = {}
     for label, times in panel.times.items():
@@ -108,27 +114,26 @@ def _observed(panel: Panel) -> Iterator[str]:
         who = (
             "every syllabus" if len(labels) == len(panel.runs) > 2 else series(map(quoted, labels))
         )
-        share = f"{solved} of {count(runs, 'run')}" if solved else "no run"
-        clauses.append(f"{who} {'' if clauses else f'reached {goal} '}in {share}")
-    yield f"{opening}, {'; '.join(clauses)}."
+        share = f"in {solved} of {count(runs, 'run')}" if solved else "never did"
+        clauses.append(f"{who} {'' if clauses else f'reached {goal} '}{share}")
+    yield f"{'; '.join(clauses)}."
 
 
-def _effects(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
+def _effects(contests: Sequence[Contest]) -> Iterator[str]:
     """The size of the largest established gain and loss, else of the largest apparent gain."""
     ranked = sorted(contests, key=_gain, reverse=True)
     better = [contest for contest in ranked if contest.result == "better"]
     worse = [contest for contest in ranked if contest.result == "worse"]
-    where = capitalised(SETTING_PHRASES[panel.setting])
     if better:
         rivals = " The winners were not tested against each other." * (len(better) > 1)
-        yield f"{where}, {_effect(better[0])}.{rivals}"
+        yield f"{_effect(better[0])}.{rivals}"
     elif ranked and ranked[0].ahead:
-        yield f"{where}, the largest gain is not established: {_effect(ranked[0])}."
+        yield f"the best result, which may be chance: {_effect(ranked[0])}."
     elif ranked and not worse:
-        yield f"{where}, no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
+        yield f"no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
     if worse:
         others = series(quoted(contest.syllabus) for contest in worse[:-1])
-        yield f"{where}, {_effect(worse[-1])}." + f" {others} also did worse." * bool(others)
+        yield f"{_effect(worse[-1])}." + f" {others} also did worse." * bool(others)
 
 
 def _gain(contest: Contest) -> float:
@@ -143,8 +148,9 @@ def _effect(contest: Contest) -> str:
     remarks, write = [], ratio if value is not None else number
     if value is not None:
         claim = f"was {ratio(value)} times as fast as {baseline} in {UNITS[panel.axis]}"
-        if not all(panel.times[k].solved.all() for k in (contest.syllabus, contest.baseline)):
-            remarks.append(f"unsolved runs count as {horizon}")
+        if (capped := contest.capped()) != "neither":
+            flattered = {"baseline": baseline, "syllabus": "it"}.get(capped or "", "both")
+            remarks.append(f"unsolved runs count as {horizon}, which flatters {flattered}")
     else:
         value, low, high = contest.difference()
         ours, theirs = number(contest.ours.mean(), 4), number(contest.theirs.mean(), 4)
@@ -170,14 +176,14 @@ def _short_horizon(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
     if cut:
         limit = amount(min(contest.ours.horizon for contest in cut), panel.axis)
         yield (
-            f"{capitalised(SETTING_PHRASES[panel.setting])}, the comparison says little about "
+            "the comparison says little about "
             f"{series(quoted(contest.syllabus) for contest in cut)}: it stops as early as {limit}, "
             f"where the shortest {'unsolved ' * panel.judges_time}run ended. "
-            f"Let every run go equally far in {UNITS[panel.axis]}."
+            f"Give every run the same budget in {UNITS[panel.axis]}."
         )
 
 
-def _advice(panels: Sequence[Panel], contests: Sequence[Contest]) -> Iterator[str]:
+def _advice(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> Iterator[str]:
     if not contests:
         return
     comparisons = family_size(panels)
@@ -187,24 +193,35 @@ def _advice(panels: Sequence[Panel], contests: Sequence[Contest]) -> Iterator[st
             f"do not differ, at most {inference.ALPHA:.0%} of studies would name a winner or loser."
         )
         return
+    # Only the leads that the verdict has quoted, one for each setting.
+    leaders = (max((c for c in contests if c.panel is p), key=_gain, default=None) for p in panels)
     hopes = [
-        (inference.seeds_to_detect(contest.ours, contest.theirs, comparisons), contest)
-        for contest in contests
-        if contest.ahead
+        (inference.seeds_to_detect(leader.ours, leader.theirs, comparisons), leader)
+        for leader in leaders
+        if leader and leader.ahead
     ]
-    seeds, best = min(hopes, key=lambda hope: hope[0], default=(0, None))
+    seeds, best = min(hopes, key=lambda hope: hope[0], default=(math.inf, None))
     lead = best and f"the lead of {quoted(best.syllabus)} {SETTING_PHRASES[best.panel.setting]}"
-    if _too_few_seeds(contests, comparisons):
+    settle = f"should settle {lead}, if it is as large as it looks"
+    if curves.planned and is_provisional(curves):
+        yield "Finish the study first. Running it again carries on from where it stopped."
+    elif _too_few_seeds(contests, comparisons):
         fewest = inference.fewest_seeds(comparisons)
-        advice = f"To decide, run at least {fewest} seeds"
-        if fewest < seeds <= MOST_SEEDS_ADVISED:
-            advice += f"; about {seeds} should settle {lead}, if it is as large as it looks"
-        yield f"{advice}."
+        more = fewest < seeds <= MOST_SEEDS_ADVISED
+        advice = f"To decide, run at least {fewest} seeds" + f"; about {seeds} {settle}" * more
+        yield f"{advice}.{_how(curves, seeds if more else fewest)}"
     elif best and seeds <= MOST_SEEDS_ADVISED:
         seeds = max(seeds, len(best.ours.seeds) + 2)
-        yield f"About {seeds} seeds should settle {lead}, if it is as large as it looks."
+        yield f"About {seeds} seeds {settle}.{_how(curves, seeds)}"
     elif best:
         yield f"Any gain is too small for {MOST_SEEDS_ADVISED} seeds to be likely to show it."
+
+
+def _how(curves: Curves, seeds: float) -> str:
+    """How to get so many seeds, where a count of them would take in those already run."""
+    if curves.planned and all(run.seed in range(int(seeds)) for run in curves.runs):
+        return f" Run the study again with --set seeds={seeds}, which keeps these runs."
+    return ""
 
 
 def _accounting(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:

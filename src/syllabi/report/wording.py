@@ -20,13 +20,15 @@ def printable(text: object) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """A number to read: whole with commas from 1,000, and in millions from a million."""
+    """A number to read: whole with commas from 1,000, and shortened from 100,000."""
     size = abs(value)
     if not 1e-4 <= size < 1e15:
         return f"{value + 0.0:.{digits}g}"
     for unit, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
         if size >= unit * 0.9995:
             return f"{value / unit:.{digits}g}{suffix}"
+    if size >= 1e5:
+        return f"{value / 1e3:.{max(digits, 3)}g}k"
     if value == round(value):
         return f"{value:,.0f}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"

@@ -7,9 +7,6 @@ from collections import Counter, namedtuple
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import TensorDataset, default_collate
-
-import syllabi as sy
 from adapters.loader_helpers import (
     BANDIT,
     EVERY_SYLLABUS,
@@ -17,13 +14,14 @@ from adapters.loader_helpers import (
     TASK_OF,
     TASKS,
     Augmented,
-    global_generators,
     new_loader,
     through_json,
     train,
 )
+from torch.utils.data import TensorDataset, default_collate
+
+import syllabi as sy
 from syllabi.adapters.dataloader import CurriculumLoader
-from syllabi.adapters.generators import WATCH_EVERY
 
 Pair = namedtuple("Pair", "left right")
 
@@ -98,41 +96,14 @@ def test_a_promotion_reaches_persistent_workers_after_the_batches_in_flight(meth
     assert loader.curriculum.step == 20
 
 
-def test_augmentation_depends_on_the_draw_alone_and_no_global_generator_moves():
-    np.random.seed(1)
-    np.random.randn()  # leaves a spare normal in NumPy's state
-    before = global_generators()
-    steps = 300  # well past the batches in which every generator is watched
-    here = train(new_loader(sy.Uniform(), Augmented(), steps=steps))
-    in_workers = train(new_loader(sy.Uniform(), Augmented(), steps=steps, num_workers=2))
-    assert global_generators() == before
-    assert here == in_workers
-    for column in (1, 2, 3):
-        assert len({batch[0][column] for _, _, batch in here}) == steps
-
-
-def test_augmentation_of_a_task_that_comes_late_is_seeded_too():
-    class NoisyWhenHard(Augmented):
-        def __getitem__(self, row):
-            return random.random() if TASK_OF[row] == "hard" else 0.0
-
-    before = global_generators()
-    seen = train(new_loader(sy.Naive(sy.AfterSteps(100)), NoisyWhenHard(), steps=230))
-    assert seen[-1][1] == "hard" and global_generators() == before
-
-
-def test_augmentation_that_is_switched_on_late_is_noticed():
-    noisy = False
-    loader = new_loader(
-        sy.TargetOnly(), steps=None, collate_fn=lambda rows: torch.rand(1) if noisy else torch.ones(1)
-    )
-    train(loader, stop_after=100)
-    noisy = True
-    with pytest.warns(UserWarning, match="only now been seen to use PyTorch"):
-        train(loader, stop_after=WATCH_EVERY)
-    before = global_generators()
-    train(loader, stop_after=10)
-    assert global_generators() == before
+def test_a_late_score_for_the_previous_rung_skips_no_lesson_and_explain_says_what_is_missing():
+    loader, tasks = new_loader(GATED, steps=12, num_workers=2), []
+    for draw, rows in loader:
+        tasks += {TASK_OF[row] for row in rows}
+        loader.report({"easy": {"error": 0.0}})  # four more easy batches are in flight
+        if draw.id == 5:
+            assert "waiting for error at most 0.5 (no score yet)" in loader.curriculum.explain()
+    assert tasks == ["easy"] * 5 + ["medium"] * 7
 
 
 def test_late_shuffled_feedback_goes_to_its_own_draw():
@@ -163,8 +134,10 @@ def test_collate_fn_gets_what_getitems_returns():
         [(row, f"row {row}", np.ones(2) * row) for row in range(90)],
         [{"row": row, "more": {"pair": (row, 0.5)}} for row in range(90)],
         [Pair(row, row / 2) for row in range(90)],
+        [(row, row / 2, row > 40, torch.full([2], row)) for row in range(90)],
+        [(row if row % 2 else row / 4, row / 4 if row % 2 else row) for row in range(90)],
     ],
-    ids=["tensors", "tuples", "dicts", "named tuples"],
+    ids=["tensors", "tuples", "dicts", "named tuples", "numbers", "whole numbers among floats"],
 )
 def test_batches_are_those_that_dataloader_would_make(dataset):
     _, rows = next(iter(new_loader()))

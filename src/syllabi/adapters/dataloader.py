@@ -56,6 +56,7 @@ class CurriculumLoader:
             collate_fn=collate_fn,
             record=record,
             process_group=process_group,
+            seed_sparingly=True,
             **options,
         )
         self._pass_began = 0

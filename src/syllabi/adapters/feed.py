@@ -46,7 +46,8 @@ class Feed:
         feed.finish()                    # at the end of training
 
     `batch_size` counts the rows of one micro-batch on one rank. Under DDP, every rank must call
-    `batches`, `observe` and `report`. `options` go to `DataLoader`.
+    `batches`, `observe` and `report`. `options` go to `DataLoader`. With `seed_sparingly`, batches
+    loaded in this process go through a `Seeder`; `rebuild` may then differ where that slips.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Feed:
         collate_fn: Callable[[Any], Any] | None = None,
         record: Recorder | None = None,
         process_group: Any = None,
+        seed_sparingly: bool = False,
         **options: Any,
     ) -> None:
         if not isinstance(curriculum, Curriculum):
@@ -81,6 +83,7 @@ class Feed:
         self.mixed = mixed
         self.ranks = Ranks(process_group)
         self.steps_done = 0
+        self._seed_sparingly = seed_sparingly
         self._fetcher = Fetcher(dataset, collate_fn, num_workers, options)
         self._rows = Rows(dataset, curriculum.tasks, task_of, curriculum.seed)
         self._taken = [0] * len(curriculum.tasks)  # by the draws no longer in flight
@@ -242,15 +245,16 @@ class Feed:
                 task = self.curriculum.tasks.index(job.draw.task)
                 job.counts, job.rows = {task: total}, self._rows.take(task, taken[task], total)
                 taken[task] += total
+                watched = task if self._seed_sparingly else None
             else:
-                task, job.rows = None, []
+                watched, job.rows = None, []
                 job.counts = spread(job.probs, total, job.draw.seed)
                 for index, count in job.counts.items():
                     job.rows += self._rows.take(index, taken[index], count)
                     taken[index] += count
                 # Or each rank and micro-batch would get only some of the tasks.
                 stable_generator(job.draw.seed).shuffle(job.rows)
-            yield from self._share(job.draw.seed, job.rows, task, rank, size)
+            yield from self._share(job.draw.seed, job.rows, watched, rank, size)
 
     def _draw(self) -> _Job:
         probs = self.curriculum.probs().tolist() if self.mixed else None

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset, default_collate, get_worker_info
 
 from syllabi.adapters.generators import Seeder, seed_all, seeded
 from syllabi.errors import InputError, check_number, unknown
 
-# One batch: its seed, its rows, and the index of their task if they have just one.
+# One batch: its seed, its rows, and their task's index if a `Seeder` may serve them.
 Order: TypeAlias = tuple[int, list[int], int | None]
 
 _PASSED_ON = (
@@ -79,7 +80,7 @@ class _Batches(torch.utils.data.Dataset):
         self._is_tensors = (
             type(dataset) is TensorDataset
             and collate is _collate
-            and all(t.layout == torch.strided and not t.is_nested for t in dataset.tensors)
+            and all(map(_is_dense, dataset.tensors))
         )
 
     def __getitem__(self, order: Order) -> Any:
@@ -118,10 +119,27 @@ def _collate(rows: Any) -> Any:
     """What `default_collate` gives, without its slow search for the commonest kinds of row."""
     kind = type(rows[0])
     if kind is dict:
-        return {name: default_collate([row[name] for row in rows]) for name in rows[0]}
+        return {name: _column([row[name] for row in rows]) for name in rows[0]}
     if kind is tuple and len(set(map(len, rows))) == 1:
-        return [default_collate(column) for column in zip(*rows, strict=True)]
-    return default_collate(rows)
+        return [_column(column) for column in zip(*rows, strict=True)]
+    return _column(rows)
+
+
+def _column(values: Any) -> Any:
+    first = values[0]
+    kind = type(first)
+    if kind is int or kind is float:
+        numbers = np.array(values)  # several times as fast as torch.tensor
+        if numbers.dtype == (np.int64 if kind is int else np.float64):
+            return torch.from_numpy(numbers)
+    # In a worker, default_collate stacks straight into shared memory.
+    elif kind is torch.Tensor and _is_dense(first) and get_worker_info() is None:
+        return torch.stack(values)
+    return default_collate(values)
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout is torch.strided and not tensor.is_nested
 
 
 def _unchanged(batch: Any) -> Any:

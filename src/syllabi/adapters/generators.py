@@ -2,9 +2,7 @@
 
 import random
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,42 +13,23 @@ T = TypeVar("T")
 WATCHED_ROWS = 256
 WATCH_EVERY = 64
 
-_LENT_BITS = np.random.MT19937(0)
-_SMALL_BITS = np.random.SFC64(0)
-
 
 class _Global(NamedTuple):
-    set_aside: Callable[[], Any]
-    put_back: Callable[[Any], Any]
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], Any]
     seed: Callable[[int], Any]
     draw: Callable[[], Any]
 
 
-def _set_numpy_aside() -> tuple[np.random.BitGenerator, float | None]:
-    """Swap the bit generator, keeping the spare normal that a swap discards.
-
-    `get_state` copies the Mersenne Twister word by word, which takes as long as loading a small
-    batch, so a generator with a small state stands in while it is called.
-    """
-    bits = np.random.get_bit_generator()
-    with suppress(AttributeError):
-        np.random.get_state.__self__._bit_generator = _SMALL_BITS  # type: ignore[attr-defined]
-    state = np.random.get_state(legacy=False)
-    np.random.set_bit_generator(_LENT_BITS)
-    return bits, state["gauss"] if state["has_gauss"] else None
-
-
-def _put_numpy_back(saved: tuple[np.random.BitGenerator, float | None]) -> None:
-    bits, spare = saved
-    np.random.set_bit_generator(bits)
-    if spare is not None:
-        np.random.set_state(np.random.get_state(legacy=False) | {"has_gauss": 1, "gauss": spare})
+def _numpy_state() -> dict[str, Any]:
+    # NumPy sets its state sooner from a list than from an array, and `torch.load` takes lists.
+    return _without_arrays(np.random.get_state(legacy=False))
 
 
 _TORCH = torch.default_generator
 _GLOBALS = {
     "Python": _Global(random.getstate, random.setstate, random.seed, random.random),
-    "NumPy": _Global(_set_numpy_aside, _put_numpy_back, np.random.seed, np.random.random),
+    "NumPy": _Global(_numpy_state, np.random.set_state, np.random.seed, np.random.random),
     "PyTorch": _Global(
         _TORCH.get_state,
         _TORCH.set_state,
@@ -62,43 +41,50 @@ _GLOBALS = {
 
 def seeded(seed: int, work: Callable[..., T], *arguments: Any, only: Iterable[str] = _GLOBALS) -> T:
     """Call `work` with Python's, NumPy's and PyTorch's global CPU generators set by `seed`."""
-    saved = [(_GLOBALS[name], _GLOBALS[name].set_aside()) for name in only]
+    saved = [(_GLOBALS[name], _GLOBALS[name].get_state()) for name in only]
     try:
         for generator, _ in saved:
             generator.seed(seed)
         return work(*arguments)
     finally:
         for generator, state in saved:
-            generator.put_back(state)
+            generator.set_state(state)
 
 
 def seed_all(seed: int) -> None:
     """Seed the same generators for good, in a process whose own state does not matter."""
-    np.random.set_bit_generator(_LENT_BITS)
     for generator in _GLOBALS.values():
         generator.seed(seed)
 
 
 class Seeder:
-    """Does as `seeded`, but leaves alone the generators that loading has never drawn from.
+    """Does as `seeded`, but leaves Python's and NumPy's generators alone until loading uses them.
 
-    Borrowing all three takes half as long as loading a small batch. So all are borrowed, and
-    watched, only for a task's first `WATCHED_ROWS` rows and for one batch in `WATCH_EVERY`.
+    Borrowing those two takes as long as loading a small batch. So they are borrowed, and watched,
+    only for a task's first `WATCHED_ROWS` rows and for one batch in `WATCH_EVERY`. A dataset that
+    draws from them for very few rows can slip through; workers seed every batch in full.
     """
 
     def __init__(self) -> None:
-        self._used: list[str] = []
-        self._rows: Counter[int] = Counter()
+        self._used = ["PyTorch"]
+        self._rows: dict[int, int] = {}
         self._batches = 0
 
     def load(self, seed: int, task: int, rows: list[int], load: Callable[[list[int]], T]) -> T:
         """`load(rows)`, with its random numbers set by `seed`."""
-        earlier = self._rows[task]
+        earlier = self._rows.get(task, 0)
         self._rows[task] = earlier + len(rows)
         self._batches += 1
         if earlier < WATCHED_ROWS or self._batches % WATCH_EVERY == 0:
             return seeded(seed, self._watch, seed, load, rows, earlier >= WATCHED_ROWS)
-        return seeded(seed, load, rows, only=self._used) if self._used else load(rows)
+        if len(self._used) > 1:
+            return seeded(seed, load, rows, only=self._used)
+        state = _TORCH.get_state()  # as above, in half the time
+        try:
+            _TORCH.manual_seed(seed)
+            return load(rows)
+        finally:
+            _TORCH.set_state(state)
 
     def _watch(self, seed: int, load: Callable[[list[int]], T], rows: list[int], late: bool) -> T:
         batch = load(rows)
@@ -124,7 +110,7 @@ def snapshot(model: torch.nn.Module) -> dict[str, Any]:
     devices = {weights.device for weights in model.parameters()}
     return {
         "python": random.getstate(),
-        "numpy": _without_arrays(np.random.get_state(legacy=False)),
+        "numpy": _numpy_state(),
         "cpu": torch.get_rng_state(),
         "devices": {
             str(device): torch.get_device_module(device).get_rng_state(device)

@@ -68,6 +68,7 @@ class LightningLoader:
             collate_fn=collate_fn,
             record=record,
             process_group=None,
+            seed_sparingly=False,
             **options,
         )
         self._callback: CurriculumCallback | None = None
@@ -145,7 +146,8 @@ class CurriculumCallback(Callback):
             self._outputs.append(metrics)
         if (index + 1) % self._feed.micro_batches == 0:
             self._end_step()
-            if trainer.log_every_n_steps and self._feed.steps_done % trainer.log_every_n_steps == 0:
+            every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+            if every and self._feed.steps_done % every == 0:
                 self._log()
         loop = trainer.fit_loop
         assert loop._data_fetcher is not None

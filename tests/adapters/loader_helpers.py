@@ -69,8 +69,8 @@ def global_generators():
     return random.getstate(), numpy[1].tolist(), numpy[2:], torch.get_rng_state().tolist()
 
 
-def run_pair(module, folder):
-    """Run a module's `serve_pair` in two processes, and return each rank's results by scenario."""
+def run_twice(*arguments, **variables):
+    """Run Python with these arguments as ranks 0 and 1, on loopback."""
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(sys.path),
         "OMP_NUM_THREADS": "1",
@@ -80,8 +80,8 @@ def run_pair(module, folder):
     }
     processes = [
         subprocess.Popen(
-            [sys.executable, "-m", module, str(folder)],
-            env=environment | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+            [sys.executable, *map(str, arguments)],
+            env=environment | variables | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
         )
         for rank in range(2)
     ]
@@ -90,6 +90,11 @@ def run_pair(module, folder):
     finally:
         for process in processes:
             process.kill()
+
+
+def run_pair(module, folder):
+    """Run a module's `serve_pair` in two processes, and return each rank's results by scenario."""
+    run_twice("-m", module, folder)
     return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(2)]
 
 

@@ -3,8 +3,6 @@
 import math
 
 import torch
-
-import syllabi as sy
 from adapters.loader_helpers import (
     GATED,
     SCORING,
@@ -15,6 +13,8 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
+
+import syllabi as sy
 from syllabi.adapters.recording import Recorder
 
 

@@ -5,11 +5,11 @@ import copy
 import numpy as np
 import pytest
 import torch
-
-import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import LEVELS, evaluating, levels_of, sequences, steps_of, trainer
 from adapters.listening import Listener, example, from_catalogue, heard, rounds
+
+import syllabi as sy
 from syllabi.adapters.huggingface import CurriculumTrainer
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
@@ -191,7 +191,7 @@ def test_every_syllabus_trains_or_is_refused_at_once(tmp_path, name):
     syllabus = from_catalogue(name, LEVELS, sy.Scoring("loss", "lower", gate=99))
     options = {"args": evaluating(1, max_steps=3), "eval_dataset": sequences(1)}
     if "success" in syllabus.needs.training:
-        with pytest.raises(sy.InputError, match="needs 'success'.*such as PredictionGain"):
+        with pytest.raises(sy.InputError, match=r"needs 'success'.*such as PredictionGain"):
             trainer(tmp_path, syllabus, **options)
         return
     run = trainer(tmp_path, syllabus, **options)

@@ -3,11 +3,6 @@ from functools import partial
 
 import pytest
 import torch
-from lightning.pytorch.callbacks import GradientAccumulationScheduler
-from lightning.pytorch.loggers import CSVLogger
-from torch.utils.data import DataLoader
-
-import syllabi as sy
 from adapters.lightning_helpers import ROWS, Listener, Tiny, fit, new_trainer, validation_loaders
 from adapters.loader_helpers import (
     BANDIT,
@@ -19,6 +14,11 @@ from adapters.loader_helpers import (
     new_loader,
     train,
 )
+from lightning.pytorch.callbacks import GradientAccumulationScheduler
+from lightning.pytorch.loggers import CSVLogger
+from torch.utils.data import DataLoader
+
+import syllabi as sy
 from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
@@ -188,7 +188,7 @@ def test_the_loader_and_the_callback_each_ask_for_the_other():
     loader = LightningLoader(ROWS, curriculum, task_of=TASK_OF, batch_size=4, batches_per_epoch=4)
     with pytest.raises(sy.InputError, match="needs Trainer"):
         new_trainer([]).fit(Untouchable(), loader)
-    with pytest.raises(sy.InputError, match="needs a LightningLoader.*got CurriculumLoader"):
+    with pytest.raises(sy.InputError, match=r"needs a LightningLoader.*got CurriculumLoader"):
         new_trainer([CurriculumCallback()]).fit(Untouchable(), new_loader())
 
 
@@ -197,7 +197,7 @@ def test_faults_that_only_training_can_show_stop_it_at_once():
         def on_train_batch_start(self, batch, batch_idx):
             return -1
 
-    with pytest.raises(sy.InputError, match="needs 'abs_advantage'.*'success'"):
+    with pytest.raises(sy.InputError, match=r"needs 'abs_advantage'.*'success'"):
         fit(sy.Learnability("abs_advantage"))
     with pytest.raises(sy.InputError, match="did not train on it"):
         fit(GATED, make_module=Stopping, max_epochs=2)

@@ -1,11 +1,11 @@
 import lightning
 import pytest
 import torch
+from adapters.lightning_helpers import ROWS, Tiny, fit, new_trainer
+from adapters.loader_helpers import BANDIT, GATED, SCORING
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 import syllabi as sy
-from adapters.lightning_helpers import ROWS, Tiny, fit, new_trainer
-from adapters.loader_helpers import BANDIT, GATED, SCORING
 from syllabi.adapters.lightning import CurriculumCallback
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
@@ -22,7 +22,9 @@ SHAPE = {"accumulate_grad_batches": 2, "val_check_interval": 4}
 
 
 def saving(folder, **when):
-    return [ModelCheckpoint(folder, "{step:02}", save_top_k=-1, auto_insert_metric_name=False, **when)]
+    return [
+        ModelCheckpoint(folder, "{step:02}", save_top_k=-1, auto_insert_metric_name=False, **when)
+    ]
 
 
 @pytest.mark.parametrize("limit", LIMITS)

@@ -1,11 +1,10 @@
 import csv
+import itertools
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-
-import syllabi as sy
 from adapters.loader_helpers import (
     BANDIT,
     GATED,
@@ -15,6 +14,8 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
+
+import syllabi as sy
 from syllabi.adapters.hosts import figures, require_host, require_needs
 from syllabi.adapters.recording import Recorder
 from syllabi.report import write_report
@@ -37,7 +38,9 @@ def test_draws_are_logged_without_validation_or_feedback(tmp_path):
     (run,) = read_runs(tmp_path)
     assert (run.syllabus, run.ending.outcome) == ("Uniform", "finished")
     assert run.curves["step"].tolist() == run.curves["compute"].tolist() == [12, 24, 30]
-    assert run.draws.tolist() == [[tasks[at : at + 12].count(t) for t in TASKS] for at in (0, 12, 24)]
+    assert run.draws.tolist() == [
+        [tasks[at : at + 12].count(t) for t in TASKS] for at in (0, 12, 24)
+    ]
 
 
 def test_curves_come_from_the_scores_that_cover_them(tmp_path):
@@ -143,7 +146,7 @@ def test_resuming_without_the_log_warns_and_keeps_the_counts(tmp_path):
 def test_mistakes_are_refused(tmp_path):
     with pytest.raises(sy.InputError, match="saved without record="):
         recorded(tmp_path).load_state_dict(new_loader(GATED).state_dict())
-    with pytest.raises(sy.InputError, match="scores by 'error'.*'loss'"):
+    with pytest.raises(sy.InputError, match=r"scores by 'error'.*'loss'"):
         recorded(tmp_path, sy.Uniform()).report({"easy": {"loss": 1.0}})
     with pytest.raises(sy.InputError, match="scoring must be"):
         Recorder(tmp_path, scoring="loss")
@@ -156,18 +159,22 @@ def test_mistakes_are_refused(tmp_path):
         train(recorded(tmp_path / "file"))
 
 
-def test_the_report_compares_the_runs_in_a_folder(tmp_path):
-    for label, solved_at in {"quick": 10, "slow": 25}.items():
-        for seed in range(2):
-            loader = recorded(tmp_path, sy.Uniform(), seed, label=label)
-            for step, _ in enumerate(loader, 1):
-                if step % 5 == 0:
-                    loader.report({task: {"error": float(step < solved_at)} for task in TASKS})
+def test_the_report_compares_a_folders_runs_with_cheap_batches_and_extra_passes_charged(tmp_path):
+    arms = {"cheap": (sy.Uniform(), 1, 20), "second pass": (BANDIT, 6, 10)}
+    for (label, (syllabus, cost, solved_at)), seed in itertools.product(arms.items(), range(2)):
+        loader = recorded(tmp_path, syllabus, seed, label=label)
+        for step, (draw, _) in enumerate(loader, 1):
+            loader.observe(draw, cost=cost, loss=1, loss_after=1)
+            loader.report({"hard": {"error": float(step < solved_at)}})
     write_report(tmp_path)
     with (tmp_path / "summary.csv").open() as file:
-        rows = [r for r in csv.DictReader(file) if (r["setting"], r["axis"]) == ("target", "step")]
-    assert {row["syllabus"]: float(row["median"]) for row in rows} == {"quick": 10, "slow": 25}
-    assert "quick" in (tmp_path / "report.html").read_text(encoding="utf-8")
+        rows = [row for row in csv.DictReader(file) if row["setting"] == "target"]
+    assert {row["runs"] for row in rows} == {"2"}
+    medians = {(row["axis"], row["syllabus"]): float(row["median"]) for row in rows}
+    assert (medians["step", "cheap"], medians["step", "second pass"]) == (20, 10)
+    assert (medians["compute", "cheap"], medians["compute", "second pass"]) == (20, 10 * (6 + 2))
+    assert medians["seconds", "cheap"] > 0 and medians["seconds", "second pass"] > 0
+    assert "second pass" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_figures_give_the_rung_and_a_few_tasks_probabilities():
@@ -181,7 +188,7 @@ def test_figures_give_the_rung_and_a_few_tasks_probabilities():
 def test_a_need_that_a_host_cannot_meet_is_refused_with_the_cure():
     curriculum = sy.Curriculum(TASKS, BANDIT)
     require_needs(curriculum, "Host", training=None, validation=[], cure="")
-    with pytest.raises(sy.InputError, match="'loss_after' from training.*'loss'. Do this"):
+    with pytest.raises(sy.InputError, match=r"'loss_after' from training.*'loss'. Do this"):
         require_needs(curriculum, "Host", training=["loss"], validation=None, cure="Do this.")
 
 

@@ -4,12 +4,12 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-
-import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import LEVELS, evaluating, levels_of, saving
 from adapters.listening import Listener, example, from_catalogue, heard, rounds
 from adapters.trl_toys import GROUP, SIGNALS, groups_of, grpo, prompts
+
+import syllabi as sy
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
 from syllabi.syllabuses.catalogue import SYLLABUSES
@@ -141,7 +141,7 @@ def test_every_syllabus_trains_or_is_refused_at_once(tmp_path, name):
     syllabus = from_catalogue(name, LEVELS, sy.Scoring("success", "higher", gate=0.1))
     options = {"args": evaluating(1, max_steps=1), "eval_dataset": prompts(1)}
     if not set(syllabus.needs.training) <= set(SIGNALS):
-        with pytest.raises(sy.InputError, match="GRPO supplies.*such as Learnability"):
+        with pytest.raises(sy.InputError, match=r"GRPO supplies.*such as Learnability"):
             grpo(tmp_path, syllabus, **options)
         return
     run = grpo(tmp_path, syllabus, **options)

@@ -1,11 +1,11 @@
 """A tiny GRPO run in which each prompt is its own row number."""
 
+from adapters.huggingface_toys import LEVELS, QUIET, ROWS_PER_LEVEL, gpt, tokenizer
 from datasets import Dataset
+from trl import GRPOConfig
 
 import syllabi as sy
-from adapters.huggingface_toys import LEVELS, QUIET, ROWS_PER_LEVEL, gpt, tokenizer
 from syllabi.adapters.trl import CurriculumGRPOTrainer
-from trl import GRPOConfig
 
 DIGITS = "0123456789"
 GROUP = 4

@@ -17,6 +17,8 @@ FORMAT = 1
 class FollowsCurriculum:
     """The curriculum's side of a wrapper. A lane is one environment's place in a vector."""
 
+    _restored: deque[Draw]  # the unfinished episodes of a loaded state
+
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give one round of validation, as `Curriculum.report` does, and record it."""
         asked = self.curriculum.to_evaluate()
@@ -80,7 +82,7 @@ class FollowsCurriculum:
             curriculum.warn_after += 2 * lanes
         self.curriculum = curriculum
         self._record = attached(record, curriculum)
-        self._restored: deque[Draw] = deque()
+        self._restored = deque()
         self._clear(lanes)
 
     def _clear(self, lanes: int) -> None:

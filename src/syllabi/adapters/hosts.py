@@ -65,12 +65,17 @@ def figures(curriculum: Curriculum) -> dict[str, float]:
     if tasks.kind != "named":
         found["target_prob"] = probs[-1]
     if len(tasks) <= _MOST_TASKS_LOGGED:
-        # Some loggers take few characters in a name.
-        names = [re.sub(r"[^\w.-]+", "_", str(task)).strip("_") for task in tasks]
-        if len(set(names)) < len(names):
-            names = [f"{index}_{name}" for index, name in enumerate(names)]
+        names = metric_names(tasks)
         found |= {f"prob/{name}": prob for name, prob in zip(names, probs, strict=True)}
     return {f"curriculum/{name}": float(value) for name, value in found.items()}
+
+
+def metric_names(tasks: Iterable[object]) -> list[str]:
+    """A different name for each task, in the characters that every logger takes."""
+    names = [re.sub(r"[^\w.-]+", "_", str(task)).strip("_") for task in tasks]
+    if len(set(names)) < len(names):
+        return [f"{index}_{name}" for index, name in enumerate(names)]
+    return names
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -146,7 +146,7 @@ class TrainerBase(Trainer):
         return row_tasks(dataset, self.curriculum.tasks, task_of)
 
     def _plan_validation(self) -> Validation | None:
-        scoring = self._record and self._record.scoring
+        scoring = self._record.scoring if self._record else None
         if not (self.curriculum.needs.validation or scoring):
             return None
         validation = Validation(self.curriculum, scoring)

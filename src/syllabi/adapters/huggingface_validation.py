@@ -1,12 +1,12 @@
 """Turns a trainer's evaluation data into one set per task, and its metrics into task scores."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Subset
 
+from syllabi.adapters.hosts import metric_names
 from syllabi.adapters.rows import RowTasks, is_hugging_face
 from syllabi.curriculum import Curriculum
 from syllabi.errors import InputError, listing
@@ -54,7 +54,7 @@ class Validation:
                 "Hold out some rows of every task."
             )
         by_task = np.split(np.argsort(task_of.indices, kind="stable"), counts.cumsum()[:-1])
-        self.names = dict(zip(tasks, _metric_names(tasks), strict=True))
+        self.names = dict(zip(tasks, metric_names(tasks), strict=True))
         self.datasets = {
             name: dataset.select(rows)
             if is_hugging_face(dataset)
@@ -93,11 +93,3 @@ class Validation:
 
     def _wanted(self) -> list[Any]:
         return list(self._curriculum.tasks) if self._scores_all else self._curriculum.to_evaluate()
-
-
-def _metric_names(tasks: Iterable[Any]) -> list[str]:
-    """A different name for each task, in the characters that every logger takes."""
-    names = [re.sub(r"[^\w.-]+", "_", str(task)).strip("_") for task in tasks]
-    if len(set(names)) < len(names):
-        return [f"{index}_{name}" for index, name in enumerate(names)]
-    return names

@@ -3,7 +3,6 @@
 import inspect
 from typing import Any
 
-from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 
@@ -12,7 +11,8 @@ from syllabi.errors import InputError, listing
 from syllabi.measuring import FROM_LOSS
 
 
-def check_trainer(trainer: Trainer, curriculum: Curriculum, loss_of: Any, dropout: str) -> None:
+# Lightning sets most of a Trainer's options from outside the class, unseen by type checkers.
+def check_trainer(trainer: Any, curriculum: Curriculum, loss_of: Any, dropout: str) -> None:
     """Raise `InputError`, with the cure, unless `trainer` can follow `curriculum`."""
     strategy, accumulated = trainer.strategy, trainer.accumulate_grad_batches
     passes = sorted(FROM_LOSS.intersection(curriculum.needs.training))
@@ -27,7 +27,7 @@ def check_trainer(trainer: Trainer, curriculum: Curriculum, loss_of: Any, dropou
         )
     if trainer.overfit_batches:
         raise InputError("A curriculum does not repeat batches. Remove overfit_batches.")
-    if any(isinstance(each, GradientAccumulationScheduler) for each in trainer.callbacks):  # type: ignore[attr-defined]
+    if any(isinstance(each, GradientAccumulationScheduler) for each in trainer.callbacks):
         raise InputError(
             "Every draw has the same number of batches. Replace GradientAccumulationScheduler "
             "with Trainer(accumulate_grad_batches=...)."

@@ -1,7 +1,4 @@
-"""Records a run in another framework, for `syllabi report`.
-
-The checks and logger figures that adapters share are in `hosts`.
-"""
+"""Records a run in another framework, for `syllabi report`."""
 
 import os
 import time
@@ -33,8 +30,8 @@ class Recorder:
     Draws are logged every `every` steps and at each validation. An earlier run with the same
     label and seed is an error, unless this run resumes it or `overwrite` is set.
 
-    The methods are for adapters: `attach`, perhaps `load_state_dict`, `begin`, then any of
-    `trained`, `charge`, `evaluated` and `state_dict`, and at last `finish`.
+    Only the constructor is public. Adapters call `attach`, perhaps `load_state_dict`, `begin`,
+    then any of `trained`, `charge`, `evaluated` and `state_dict`, and at last `finish`.
     """
 
     def __init__(
@@ -225,7 +222,9 @@ class Recorder:
         events = self._journal.take()
         if self._path is None or not events:
             return
-        if events[0]["n"] == 1 and any(e.get("run") != self._run for e in read_events(self._path)[:1]):
+        if events[0]["n"] == 1 and any(
+            e.get("run") != self._run for e in read_events(self._path)[:1]
+        ):
             raise InputError(
                 f"Another run has started with the label and seed of this one, in {self.folder}. "
                 "Give each run its own."

@@ -79,6 +79,14 @@ def test_settings_may_be_logged_on_rows_of_their_own_at_uneven_steps(tmp_path):
     assert (row(analysis, "a").median, row(analysis, "a", "multi").median) == (30, 7)
 
 
+def test_doubtful_labels_are_pointed_out(tmp_path):
+    verdict = read(tmp_path, PLAIN.replace("café", "None") + "Mean,1,1000,1.1").verdict
+    assert verdict[-2:] == [
+        '"none" and "None" are taken to be two syllabuses.',
+        '"Mean" is taken to be a syllabus, though it has one row (line 8).',
+    ]
+
+
 def test_percentages_are_fractions(tmp_path):
     analysis = read(tmp_path, f"{HEADER}\na,1,0,50%\na,1,9,5 %\n", solved_below=0.1)
     assert row(analysis, "a").final == 0.05
@@ -97,6 +105,8 @@ def test_an_axis_with_gaps_is_not_used(tmp_path):
         (PLAIN + "none,1,500,2.6", r"line 8: target '2.6' is a second value .* step 500.* line 2"),
         ("title\n\n" + PLAIN + "none,1,600,oops", "line 10: target 'oops' is not a number"),
         (PLAIN + '"two\nlines",1,0,1\nnone,1,x,1', "line 10: step 'x'"),
+        (PLAIN + "None.,1,700,2", "line 8: syllabus 'None.' looks like a misspelling .* line 2"),
+        (PLAIN + "Total,6,6000,6.75", "line 8: syllabus 'Total' .* row of totals"),
         (PLAIN + "none,1,,2", "line 8: step is missing"),
         (PLAIN + "none,1,-5,2", "line 8: step '-5' must be"),
         (PLAIN + ",1,5,2", "line 8: syllabus is empty"),

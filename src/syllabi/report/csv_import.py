@@ -9,6 +9,7 @@ import numpy as np
 
 from syllabi.errors import InputError, unknown
 from syllabi.report.curves import AXES, COLUMNS, MAX_SYLLABUSES, Curves, Run, Seed
+from syllabi.report.labels import check_labels
 from syllabi.report.numerals import CellError, read_numbers
 from syllabi.report.sheets import Sheet, describe_header, read_sheet, unguarded
 from syllabi.report.wording import quoted
@@ -28,7 +29,9 @@ def read_csv(path: Path, columns: Mapping[str, str] | None) -> tuple[Curves, str
         absent = np.full(len(sheet.lines), np.nan)
         numbers = dict.fromkeys(_NUMERIC, absent) | read_numbers(numeric, sheet.delimiter)
         _check_axes(numbers)
-        runs = [_run(sheet, *key, rows, numbers) for key, rows in _group(sheet).items()]
+        groups = _group(sheet)
+        runs = [_run(sheet, *key, rows, numbers) for key, rows in groups.items()]
+        doubts = check_labels(groups, numbers["step"], sheet.lines)
     except CellError as error:
         cell = sheet.cells[error.column][error.row]
         raise InputError(
@@ -42,7 +45,7 @@ def read_csv(path: Path, columns: Mapping[str, str] | None) -> tuple[Curves, str
         raise InputError(f"{path} has no scores below its header. Give a row for each evaluation.")
     named = {sheet.headings[s] for s in curves.settings if s in (columns or {})}
     metric = named.pop() if len(named) == len(curves.settings) == 1 else None
-    return Curves(path.stem, labels, runs, notes=_notes(sheet, curves)), metric
+    return Curves(path.stem, labels, runs, notes=_notes(sheet, curves) + doubts), metric
 
 
 def _wanted(columns: Mapping[str, str]) -> dict[str, str]:
@@ -96,11 +99,7 @@ def _group(sheet: Sheet) -> dict[tuple[str, Seed], list[int]]:
         seeds.setdefault(int(whole[1]) if whole else seed, []).extend(rows)
         for column, size, limit in (
             ("syllabus", len(runs), MAX_SYLLABUSES),
-            (
-                "seed",
-                len(seeds),
-                MAX_SEEDS,
-            ),
+            ("seed", len(seeds), MAX_SEEDS),
         ):
             if size > limit:
                 why = f"is one more than the limit of {limit:,}. Is this the right column? If so, "
@@ -152,8 +151,4 @@ def _notes(sheet: Sheet, curves: Curves) -> list[str]:
     ]
     if any(text.endswith("%") for s in SETTINGS for text in sheet.cells.get(s, ())):
         notes.append("Percentages are read as fractions, so 90% is 0.9.")
-    spellings: dict[str, str] = {}
-    for label in curves.labels:
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
-            notes.append(f"{quoted(first)} and {quoted(label)} are taken to be two syllabuses.")
     return notes

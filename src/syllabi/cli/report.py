@@ -1,5 +1,6 @@
 """`syllabi report`, and the summary that `syllabi run` also prints."""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -79,11 +80,14 @@ def print_report(report: "Report", console: "Console") -> None:
         # Text is never parsed as markup, and a narrow encoding must not lose a finished study.
         return Text(content.encode(console.encoding, "replace").decode(console.encoding), style)
 
-    console.print(text(report.verdict[0], "bold"))
-    findings = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1, 0, 0))
-    for sentence in report.verdict[1:]:
-        findings.add_row("-", text(sentence))
-    console.print(findings)
+    def say(content: str, style: str = "", bullet: str = "") -> None:
+        wrapper = textwrap.TextWrapper(min(console.width, 100), bullet, "  " if bullet else "")
+        wrapper.break_on_hyphens = False  # labels and options have hyphens
+        console.print(text(wrapper.fill(content), style))
+
+    say(report.verdict[0], "bold")
+    for finding in report.verdict[1:]:
+        say(finding, bullet="- ")
     styles = {"better": "green", "worse": "red"}
     for table in tabulate(report.summary, report.axis):
         (first, *middle, last), *rows = table.brief()
@@ -99,10 +103,11 @@ def print_report(report: "Report", console: "Console") -> None:
         for *cells, result in rows:
             grid.add_row(*map(text, cells), text(result, styles.get(result, "")))
         console.print()
-        console.print(text(table.title, "bold"), grid, text(table.note, "dim"), sep="\n")
+        console.print(text(table.title, "bold"), grid, sep="\n")
+        say(table.note, "dim")
     if report.warnings:
         console.print()
     for warning in report.warnings:
-        console.print(text("Warning:", "yellow"), text(warning))
+        say(warning, "yellow", bullet="Warning: ")
     console.print()
     console.print(text(f"Report: {report.path}"), soft_wrap=True)

@@ -6,7 +6,16 @@ from functools import partial
 
 from syllabi.report.curves import Axis
 from syllabi.report.summary import SummaryRow
-from syllabi.report.wording import SETTING_TITLES, UNITS, amount, number, printable, quoted, ratio
+from syllabi.report.wording import (
+    SETTING_TITLES,
+    UNITS,
+    amount,
+    number,
+    printable,
+    quoted,
+    ratio,
+    time,
+)
 from syllabi.scoring import SETTINGS, Setting
 
 Cell = tuple[str, str]  # a value, and its interval if it has one
@@ -66,15 +75,15 @@ def _table(rows: Sequence[SummaryRow]) -> Table:
     limit = amount(horizon, first.axis)
     note = f"Means over runs, up to {limit}."
     if timed:
-        note = f"The mean counts a run that is unsolved at {limit} as taking that long."
+        note = f"Means count a run unsolved at {limit} as taking that long."
     if timed and any(row.capped in _BOUNDS for row in rows):
-        note += " > and < mark a speed-up that this pulls towards 1."
+        note += " That makes a speed-up with > or < a bound."
     medians = [row.median for row in rows if timed and row.median is not None]
     if sum(median > horizon for median in medians) > len(medians) / 2:
         note += " An unsolved run ended there, before most were solved, so the means say little."
     if further:
-        reach = max(row.comparison_horizon or 0 for row in further)
-        note += f" * Compared with {quoted(first.baseline)} further on, up to {number(reach)}."
+        reach = time(max(row.comparison_horizon or 0 for row in further), first.axis)
+        note += f" * Compared with {quoted(first.baseline)} further on, up to {reach}."
     return Table(
         first.setting,
         f"{SETTING_TITLES[first.setting]}: {subject}",
@@ -87,10 +96,11 @@ def _table(rows: Sequence[SummaryRow]) -> Table:
 def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
     if timed:
         unreached = "not reached" if row.restricted_mean is not None else ""
+        write = partial(time, axis=row.axis)
         cells = [
             (f"{row.solved}/{row.runs}", ""),
-            (unreached, "") if row.median is None else _cell(row.median),
-            _cell(row.restricted_mean, row.ci_low, row.ci_high),
+            (unreached, "") if row.median is None else _cell(row.median, write=write),
+            _cell(row.restricted_mean, row.ci_low, row.ci_high, write=write),
             _speedup(row, star),
         ]
     else:

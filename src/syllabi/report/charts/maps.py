@@ -59,6 +59,7 @@ def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
         sides.append(_side(record, "Score of each task", scored, snapshots, titles, shading))
     caption = f"{quoted(record.syllabus)}, seed {record.seed}."
     caption += " Circles mark promotions." * bool(record.promotions)
+    caption += " The small grids show both axes, by quarter of the run." * _has_grid(record)
     caption += " Grey was not measured." * (len(sides) > 1 and bool(np.isnan(scored).any()))
     caption += " Neighbouring tasks are pooled." * (len(bands) < len(record.tasks))
     spec = {
@@ -85,7 +86,7 @@ def _side(
         if p.step <= last
     ]
     edge = {"type": "rule", "color": "black", "strokeOpacity": 0.18, "strokeWidth": 0.6}
-    circle = {"type": "point", "fill": "white", "stroke": style.INK, "size": 40, "opacity": 1}
+    circle = {"type": "point", "fill": "white", "stroke": style.INK, "size": 28, "opacity": 1}
     tips = [{"field": "step"}, {"field": "to", "title": "promoted to"}]
     rows = [
         {
@@ -101,9 +102,14 @@ def _side(
             ],
         }
     ]
-    if len(tasks.shape) == 2 and 1 < min(tasks.shape) <= max(tasks.shape) <= MOST_ROWS:
+    if _has_grid(record):
         rows.append(_snapshots(record, snapshots, snapshot_titles, shading))
     return {"vconcat": rows, "spacing": 14, "resolve": {"legend": {"color": "shared"}}}
+
+
+def _has_grid(record: RunRecord) -> bool:
+    shape = record.tasks.shape
+    return len(shape) == 2 and 1 < min(shape) <= max(shape) <= MOST_ROWS
 
 
 def _snapshots(

@@ -61,13 +61,20 @@ def generalisation(
         "A dot is a run, a box spans the quartiles, and its bar is the median."
     )
     caption += f" Scores that were not finite, and have no dot: {lost}." * bool(lost)
+    untested = sum(not (record.ending and record.ending.generalisation) for record in records)
+    caption += f" Runs that were never tested, and have no dot: {untested}." * bool(untested)
     caption += f" The first {MOST_TESTS} tests are shown." * (len(tests) > MOST_TESTS)
     return style.figure("generalisation", caption, {"vconcat": rows}) if rows else None
 
 
 def _test_title(test: str, setting: str) -> Spec:
     subtitle = f"Weights that were best on {'the ' * ('Target' in setting)}{setting.lower()}"
-    return {"text": printable(test), "subtitle": subtitle, "subtitleColor": style.FAINT}
+    return {
+        "text": printable(test),
+        "subtitle": subtitle,
+        "subtitleColor": style.FAINT,
+        "offset": 12,
+    }
 
 
 def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
@@ -79,6 +86,8 @@ def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
         )
     ]
     x = style.time_axis("value", panel.axis, max(dot["value"] for dot in dots) * 1.04)
+    unsolved = not all(dot["solved"] for dot in dots)
+    x["axis"]["title"] += " to solve" + " (hollow: never solved)" * unsolved
     place = {"x": x, "y": _rows(palette, labelled), "color": palette.colour(), "tooltip": _TIPS}
     arrow = {"type": "point", "shape": "triangle-right", "size": 60, "strokeWidth": 1.3}
     return _frame(palette) | {

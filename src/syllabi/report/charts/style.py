@@ -146,11 +146,15 @@ def log_ticks(bend: float, top: float, room: int) -> list[float]:
 
 
 def threshold_rule(scoring: Scoring, channel: str, encoding: Spec) -> list[Spec]:
-    """A dotted line at the score that counts as solved, if there is one."""
+    """A labelled line at the score that counts as solved, if there is one."""
     if scoring.solved is None:
         return []
     mark = {"type": "rule", "color": FAINT, "strokeDash": [2, 3]}
-    return [layer([{encoding["field"]: scoring.solved}], mark, **{channel: encoding})]
+    label = {"type": "text", "text": "solved", "color": FAINT, "fontSize": 10}
+    # Curves start at their worst, so the left end of the line is the likeliest to be clear.
+    label |= {"x": 4, "align": "left", "dy": 8} if channel == "y" else {"y": 0, "dy": -5}
+    rows = [{encoding["field"]: scoring.solved}]
+    return [layer(rows, look, **{channel: encoding}) for look in (mark, label)]
 
 
 def rounded(value: float) -> float:

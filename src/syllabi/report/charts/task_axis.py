@@ -42,7 +42,8 @@ def band_edges(tasks: Tasks) -> list[Spec]:
 
 def cell_axis(field: str, title: str | None, values: Sequence[Any], labelled: bool = True) -> Spec:
     """One side of a small grid of cells, with its first and last values marked."""
-    look = {"title": title and printable(title), "titleFontSize": 10, "titlePadding": -6}
+    padding = -6 if field == "column" else 0  # between the two labels, where there is room
+    look = {"title": title and printable(title), "titleFontSize": 10, "titlePadding": padding}
     look |= {"labels": labelled, "labelFontSize": 10, "labelLimit": 34, "labelFlush": False}
     look |= {"grid": False, "ticks": False, "domain": False, "titleLimit": 48}
     ticks = style.named_ticks({0.5: values[0], len(values) - 0.5: values[-1]})

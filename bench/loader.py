@@ -142,7 +142,9 @@ def measure_scale(rows: int) -> bool:
             held, peak = (size / count for size in tracemalloc.get_traced_memory())
             tracemalloc.stop()
             states.append(len(json.dumps(loader.state_dict())))
-            print(f"| {count:,} | {kind} | {seconds:.2f} | {held:.1f} | {peak:.1f} | {states[-1]} |")
+            print(
+                f"| {count:,} | {kind} | {seconds:.2f} | {held:.1f} | {peak:.1f} | {states[-1]} |"
+            )
             fits &= count < rows or (seconds < 10 and held <= 16)
     return fits and max(states[2:]) <= max(states[:2]) + 16  # the row count has more digits
 

@@ -67,3 +67,9 @@ def test_links_lead_to_files_and_headings(page):
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in slugs, link
+
+
+def test_the_readmes_loop_climbs_its_ladder():
+    command = [sys.executable, ROOT / "examples/minimal.py"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert "On rung 5 of 5" in result.stdout, result.stdout + result.stderr

@@ -38,6 +38,14 @@ def early_or_never(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.
     return np.where(rng.random(shape) < 0.5, rng.lognormal(np.log(20), 0.05, shape), np.inf)
 
 
+def erratic(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
+    """Equal means, but "a" varies far more: a case in which a permutation test is not exact."""
+    times = spread(rng, shape)
+    mean = np.log(30) + (0.2**2 - 0.5**2) / 2
+    times[:, LABELS.index("a")] = rng.lognormal(mean, 0.5, times[:, 0].shape)
+    return times
+
+
 def twofold(scenario: Scenario) -> Scenario:
     def draw(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
         times = scenario(rng, shape)
@@ -82,6 +90,7 @@ def main(studies: int) -> None:
         "62% of runs unsolved": (mostly_unsolved, False),
         "Half solved early, half never": (early_or_never, False),
         "Followed to between 24% and 100% of the budget": (with_seed_effect, True),
+        "Equal means, but one has 50% spread": (erratic, False),
     }
     faster = {name: (twofold(identical[name][0]), False) for name in list(identical)[:2]}
     null, real = (

@@ -8,10 +8,12 @@ import torch
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import LEVELS, evaluating, levels_of, sequences, steps_of, trainer
 from adapters.listening import Listener, example, from_catalogue, heard, rounds
+from datasets import Dataset
 
 import syllabi as sy
 from syllabi.adapters.huggingface import CurriculumTrainer
 from syllabi.adapters.recording import Recorder
+from syllabi.adapters.splits import by_label
 from syllabi.runlog.records import read_runs
 from syllabi.syllabuses.catalogue import SYLLABUSES
 
@@ -101,6 +103,18 @@ def test_each_task_is_validated_on_its_own_rows(tmp_path, form):
     assert len(logs.values("eval_loss")) == (form != "dict")
     run.evaluate()
     assert len(rounds(run.curriculum)) == 1
+
+
+def test_a_split_serves_training_and_validation_whatever_its_labels(tmp_path):
+    data = sequences().add_column("tier", np.arange(30) // 10)
+    split = by_label(data, "tier", order=[0, 1, 2])
+    options = {"tasks": split.tasks, "task_of": split.task_of, "eval_dataset": split.divide(data)}
+    syllabus = sy.Naive(until=sy.AtMost("loss", 99))
+    run = trainer(
+        tmp_path, syllabus, args=evaluating(1, max_steps=3), train_dataset=data, **options
+    )
+    run.train()
+    assert [levels_of(rows) for rows in steps_of(run.seen)] == [{0}, {1}, {2}]
 
 
 def test_a_passed_gate_moves_the_next_step_on_and_the_logger_is_told(tmp_path):
@@ -222,6 +236,32 @@ def test_it_combines_with_seq2seq_trainer(tmp_path):
     ).train()
     assert len(heard(curriculum)) == 2
     assert rounds(curriculum) == [[{"rows": 2}] * 3]
+
+
+def test_it_combines_with_sft_trainer_but_not_with_packing(tmp_path):
+    from trl import SFTConfig, SFTTrainer
+
+    class Combined(CurriculumTrainer, SFTTrainer): ...
+
+    texts = Dataset.from_dict({"text": ["a", "bb", "ccc"], "level": list(LEVELS)})
+
+    def build(**args):
+        return Combined(
+            toys.gpt(),
+            args=SFTConfig(str(tmp_path), max_steps=4, bf16=False, **toys.QUIET, **args),
+            processing_class=toys.TOKENIZER,
+            train_dataset=texts,
+            curriculum=sy.Curriculum(LEVELS, Listener(("loss", "loss_after")), seed=1),
+            task_of="level",
+        )
+
+    run = build(per_device_train_batch_size=1)
+    run.train()
+    feedback = heard(run.curriculum)
+    assert len(feedback) == 4 and len({each["task"] for each in feedback}) > 1
+    assert all(each["cost"] == each["task"] + 2 for each in feedback)  # with the end token
+    with pytest.raises(sy.InputError, match="Set packing=False"):
+        build(packing=True)
 
 
 def test_the_example_runs_and_resumes(tmp_path, capsys):

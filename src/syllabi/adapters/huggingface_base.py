@@ -64,6 +64,8 @@ class TrainerBase(Trainer):
         self._eval_costs: defaultdict[str, float] = defaultdict(float)
         self._reported_at: int | None = None
         super().__init__(*args, **kwargs)
+        if isinstance(self.eval_dataset, dict):  # perhaps by task, and the host takes only text
+            self.eval_dataset = {str(name): rows for name, rows in self.eval_dataset.items()}
         self._refuse_arguments()
         self.add_callback(CurriculumCallback())
 
@@ -123,6 +125,8 @@ class TrainerBase(Trainer):
                     f"With {name}={value!r} the Trainer would change the batches that the "
                     f"curriculum chooses. Leave it at {required!r}."
                 )
+        if getattr(self.args, "packing", False):  # an option of TRL's SFTTrainer
+            raise InputError("Packing would join rows of different tasks. Set packing=False.")
         if self.accelerator.split_batches:
             raise InputError(
                 "A curriculum gives each process a batch of per_device_train_batch_size rows. "

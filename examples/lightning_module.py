@@ -70,14 +70,8 @@ def main(arguments: list[str] | None = None) -> None:
 
     split = by_score(train, length(), buckets=5)
     curriculum = sy.Curriculum(split.tasks, sy.LookBack(until=sy.AtLeast("accuracy", 0.95)))
-    loader = LightningLoader(
-        train,
-        curriculum,
-        task_of=split.task_of,
-        batch_size=32,
-        batches_per_epoch=100,
-        collate_fn=pad,
-    )
+    sizes = {"batch_size": 32, "batches_per_epoch": 100}
+    loader = LightningLoader(train, curriculum, task_of=split.task_of, collate_fn=pad, **sizes)
     parts = split.divide(held_out)
     validation = {task: DataLoader(rows, 128, collate_fn=pad) for task, rows in parts.items()}
     trainer = lightning.Trainer(callbacks=[CurriculumCallback(), saving], **settings)

@@ -192,6 +192,24 @@ def test_the_loader_and_the_callback_each_ask_for_the_other():
         new_trainer([CurriculumCallback()]).fit(Untouchable(), new_loader())
 
 
+def test_the_older_package_name_is_refused():
+    import pytorch_lightning
+
+    class Module(pytorch_lightning.LightningModule):
+        training_step = Untouchable.training_step
+
+        def configure_optimizers(self):
+            return torch.optim.SGD([torch.zeros(1)])
+
+    curriculum = sy.Curriculum(TASKS, sy.Uniform())
+    loader = LightningLoader(ROWS, curriculum, task_of=TASK_OF, batch_size=4, batches_per_epoch=4)
+    trainer = pytorch_lightning.Trainer(
+        callbacks=[CurriculumCallback()], barebones=True, max_epochs=1
+    )
+    with pytest.raises(sy.InputError, match="from lightning, not pytorch_lightning"):
+        trainer.fit(Module(), loader)
+
+
 def test_faults_that_only_training_can_show_stop_it_at_once():
     class Stopping(Tiny):
         def on_train_batch_start(self, batch, batch_idx):

@@ -1,12 +1,12 @@
 import lightning
 import pytest
 import torch
-from adapters.lightning_helpers import ROWS, Tiny, fit, new_trainer
-from adapters.loader_helpers import BANDIT, GATED, SCORING
+from adapters.lightning_helpers import ROWS, Tiny, fit, new_trainer, validation_loaders
+from adapters.loader_helpers import BANDIT, GATED, SCORING, TASK_OF, TASKS
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 import syllabi as sy
-from syllabi.adapters.lightning import CurriculumCallback
+from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
 
@@ -63,6 +63,25 @@ def test_a_run_stopped_by_max_steps_can_be_extended(tmp_path):
     first.trainer.save_checkpoint(tmp_path / "last.ckpt")
     second = fit(GATED, resume=tmp_path / "last.ckpt", max_steps=8, max_epochs=None, **SHAPE)
     assert first.seen + second.seen == whole.seen
+
+
+def test_a_second_fit_on_a_data_module_carries_on_from_the_first(tmp_path):
+    curriculum, record = sy.Curriculum(TASKS, GATED), Recorder(tmp_path)
+
+    class Data(lightning.LightningDataModule):
+        def train_dataloader(self):
+            sizes = {"batch_size": 4, "batches_per_epoch": 16}
+            return LightningLoader(ROWS, curriculum, task_of=TASK_OF, record=record, **sizes)
+
+        def val_dataloader(self):
+            return validation_loaders()
+
+    module, trainer = Tiny(), new_trainer([CurriculumCallback()], **SHAPE)
+    trainer.fit(module, Data())
+    trainer.fit_loop.max_epochs = 2
+    trainer.fit(module, Data())
+    assert module.seen == fit(GATED, max_epochs=2, **SHAPE).seen
+    assert next(read_runs(tmp_path)).draws.sum() == 16
 
 
 class SaveAt(lightning.Callback):

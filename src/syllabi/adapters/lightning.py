@@ -81,7 +81,8 @@ class LightningLoader:
         if self._callback is None:
             raise InputError(
                 "A LightningLoader needs Trainer(callbacks=[CurriculumCallback()]), and must be "
-                "the only training loader. Outside Lightning, use CurriculumLoader."
+                "the only training loader. Give a Tuner a plain DataLoader, and outside Lightning "
+                "use CurriculumLoader."
             )
         yield from self._callback._epoch()
 
@@ -213,10 +214,7 @@ class CurriculumCallback(Callback):
         state = self._loaded
         if not state:
             if trainer.global_step and not self._feed.steps_done:
-                raise InputError(
-                    f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
-                    "Use a checkpoint saved with CurriculumCallback, or load only the weights."
-                )
+                self._take_over(trainer)
             return
         if state["global_step"] != trainer.global_step:
             raise InputError(
@@ -227,6 +225,16 @@ class CurriculumCallback(Callback):
         self._global_step, self._generators = state["global_step"], state["generators"]
         self._validation_due, self._reported = state["validation_due"], state["reported"]
         self._loaded = {}
+
+    def _take_over(self, trainer: Trainer) -> None:
+        """Carry on from the last fit, since `train_dataloader` builds a new loader for each."""
+        last = self._loader
+        if last is None or last.curriculum is not self._feed.curriculum:
+            raise InputError(
+                f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
+                "Use a checkpoint saved with CurriculumCallback, or load only the weights."
+            )
+        self._feed.load_state_dict(last._feed.state_dict())
 
     def _epoch(self) -> Iterator[Any]:
         trainer, feed = self._trainer, self._feed

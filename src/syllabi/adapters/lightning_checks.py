@@ -14,6 +14,8 @@ from syllabi.measuring import FROM_LOSS
 # Lightning sets most of a Trainer's options from outside the class, unseen by type checkers.
 def check_trainer(trainer: Any, curriculum: Curriculum, loss_of: Any, dropout: str) -> None:
     """Raise `InputError`, with the cure, unless `trainer` can follow `curriculum`."""
+    if trainer.strategy.__module__.startswith("pytorch_lightning."):
+        raise InputError("Import your Trainer and module from lightning, not pytorch_lightning.")
     strategy, accumulated = trainer.strategy, trainer.accumulate_grad_batches
     passes = sorted(FROM_LOSS.intersection(curriculum.needs.training))
     if isinstance(strategy, DeepSpeedStrategy) or not isinstance(

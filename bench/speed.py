@@ -75,7 +75,7 @@ def bare_loop(run: Run) -> Callable[[], None]:
 def training() -> Iterator[Row]:
     for name, target, preset, changes, times in [
         ("3x256, Copy 32", 0.97, "paper-copy", [], 1),
-        ("1x128, Repeat Copy 8 by 8", 0.90, "quickstart", ["training.batch_size=32"], 4),
+        ("1x128, Repeat Copy 6 by 6", 0.90, "quickstart", [], 4),
         ("1x128, Copy 10", 0.90, "paper-copy", ["learner={layers=1, units=128}"], 10),
     ]:
         shorter = ["problem.max_length=10"] if "Copy 10" in name else []

@@ -60,6 +60,10 @@ def train(loader, stop_after=None):
     return seen
 
 
+def train_into_file(rank, loader, path):
+    path.write_text(json.dumps(train(loader)))
+
+
 def through_json(state):
     return json.loads(json.dumps(state, sort_keys=True, allow_nan=False))
 

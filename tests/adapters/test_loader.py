@@ -17,6 +17,7 @@ from adapters.loader_helpers import (
     new_loader,
     through_json,
     train,
+    train_into_file,
 )
 from torch.utils.data import TensorDataset, default_collate
 
@@ -78,6 +79,13 @@ print(json.dumps(train(loader)))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     assert json.loads(printed) == train(new_loader(dataset=Augmented(), steps=100))[50:]
+
+
+def test_a_loader_can_be_handed_to_a_spawned_process(tmp_path):
+    # As ddp_spawn and torch.multiprocessing.spawn do.
+    arguments = new_loader(), tmp_path / "seen.json"
+    torch.multiprocessing.spawn(train_into_file, arguments)
+    assert json.loads(arguments[1].read_text()) == train(new_loader())
 
 
 @pytest.mark.parametrize(

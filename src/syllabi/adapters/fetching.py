@@ -52,7 +52,6 @@ class Fetcher:
                 sampler=self._orders,
                 collate_fn=_unchanged,
                 num_workers=num_workers,
-                generator=torch.Generator(),  # or iter() would advance the global generator
                 **options,
             )
         except ValueError as error:
@@ -68,6 +67,8 @@ class Fetcher:
         if not self._loader.num_workers and not self._loader.pin_memory:
             return map(self._batches.here, orders)
         self._orders.source = orders
+        # Or iter() would advance the global one. Made late, as it cannot go to a spawned process.
+        self._loader.generator = torch.Generator()
         return iter(self._loader)
 
 

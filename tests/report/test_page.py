@@ -80,8 +80,18 @@ def test_labels_stay_text(opened):
     assert legend[1].startswith(HOSTILE[:20])
 
 
+def test_the_page_and_its_tables_fit_a_phone(opened):
+    page, _ = opened
+    page.set_viewport_size({"width": 390, "height": 800})
+    widths = page.locator("html, .results:visible").evaluate_all("x => x.map(e => e.scrollWidth)")
+    page.set_viewport_size({"width": 1280, "height": 720})
+    assert len(widths) == 3
+    assert max(widths) <= 390
+
+
 def test_the_verdict_comes_first_and_the_study_last(opened):
     sections = opened[0].locator("section").all()
     assert [s.get_attribute("id") for s in sections[:2]] == ["verdict", "results"]
     assert "training.steps\n200" in sections[-1].inner_text()
+    assert '"share": 0.1' in sections[-1].inner_text()  # a default of LookBack's
     assert "9.9.9" in sections[-1].inner_text()

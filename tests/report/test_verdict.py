@@ -39,7 +39,7 @@ def test_three_seeds_give_the_facts_and_no_winner(tmp_path):
     assert said[0].startswith("Too few seeds to name a winner")
     assert said[1].startswith(
         'On the target task, "a" reached score below 1 in 3 of 3 runs; "b" in 1 of 3 runs; '
-        '"none" never did. The best result, which may be chance: "a" was 2.50 times as fast'
+        '"none" did not. The best result, which may be chance: "a" was 2.50 times as fast'
     )
     assert said[-1].startswith("To decide, run at least 5 seeds")
 
@@ -52,7 +52,7 @@ def test_a_speed_up_that_unsolved_runs_limit_is_marked_as_a_bound(tmp_path):
         analysis = analyse(path, solved_below=1, baseline=baseline)
         return dict(re.findall(r"^(\w+) .* (\S+x) +undecided$", str(analysis), re.MULTILINE))
 
-    assert speedups("none") == {"fast": ">4.00x", "half": "1.25x"}
+    assert speedups("none") == {"fast": ">4.00x", "half": "~1.25x"}
     assert speedups("fast") == {"none": "<0.25x", "half": "<0.31x", "never": "<0.25x"}
 
 

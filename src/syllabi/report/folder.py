@@ -95,6 +95,10 @@ def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> 
     scorings = [Scoring(**manifest["scoring"])] if manifest.get("scoring") else _scorings(records)
     baseline = (study.get("report") or {}).get("baseline")
     versions = _versions([manifest.get("versions") or {}, *(r.versions for r in records.values())])
+    # The study names each syllabus; only its runs record the options that it left to default.
+    options = {label: record.options for (label, _), record in records.items()}
+    if options.keys() == set(curves.labels):
+        study = study | {"syllabuses": [{"label": k, **own} for k, own in options.items()]}
     return Folder(curves, scorings, baseline, study, versions, records, {}, [])
 
 

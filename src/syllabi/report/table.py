@@ -40,7 +40,7 @@ class Table:
 
 
 _DETAILS = ("P(better)", "Adjusted p")
-_BOUNDS = {"baseline": ">", "syllabus": "<"}
+_MARKS = {"baseline": ">", "syllabus": "<", "both": "~"}
 _SHORT = {"Restricted mean": "Mean", "Difference": "Diff."}
 
 
@@ -76,11 +76,11 @@ def _table(rows: Sequence[SummaryRow]) -> Table:
     note = f"Means over runs, up to {limit}."
     if timed:
         note = f"Means count a run unsolved at {limit} as taking that long."
-    if timed and any(row.capped in _BOUNDS for row in rows):
-        note += " That makes a speed-up with > or < a bound."
     medians = [row.median for row in rows if timed and row.median is not None]
     if sum(median > horizon for median in medians) > len(medians) / 2:
         note += " An unsolved run ended there, before most were solved, so the means say little."
+    elif any(row.capped in _MARKS for row in rows):
+        note += " That pulls speed-ups towards 1: > and < are bounds, and ~ is only rough."
     if further:
         reach = time(max(row.comparison_horizon or 0 for row in further), first.axis)
         note += f" * Compared with {quoted(first.baseline)} further on, up to {reach}."
@@ -126,7 +126,7 @@ def _speedup(row: SummaryRow, star: str) -> Cell:
     if row.speedup is None or (row.capped == "both" and row.speedup == 1):
         return "", ""  # a tie between unsolved runs says nothing of their speeds
     value, interval = _cell(row.speedup, row.speedup_low, row.speedup_high, write=ratio)
-    return f"{_BOUNDS.get(row.capped or '', '')}{value}x{star}", interval
+    return f"{_MARKS.get(row.capped or '', '')}{value}x{star}", interval
 
 
 def _cell(

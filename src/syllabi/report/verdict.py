@@ -114,7 +114,7 @@ def _observed(panel: Panel) -> Iterator[str]:
         who = (
             "every syllabus" if len(labels) == len(panel.runs) > 2 else series(map(quoted, labels))
         )
-        share = f"in {solved} of {count(runs, 'run')}" if solved else "never did"
+        share = f"in {solved} of {count(runs, 'run')}" if solved else "did not"
         clauses.append(f"{who} {'' if clauses else f'reached {goal} '}{share}")
     yield f"{'; '.join(clauses)}."
 

@@ -72,7 +72,7 @@ def _chart(panel: Panel, palette: Palette, tail: float, panels: int) -> Spec:
         "layer": [
             {
                 "mark": {"type": "area", "opacity": 1, "aria": False},
-                "encoding": band | opacity("fill", 0.13, 0.02),
+                "encoding": band | opacity("fill", 0.1, 0.02),
             },
             *style.threshold_rule(panel.scoring, "y", y),
             {
@@ -119,7 +119,9 @@ def _points(scores: Scores, end: float, most: int, tail: float) -> Iterator[Spec
     grid = np.unique(np.append(scores.times[scores.times < end], end))
     if len(grid) > most:
         grid = np.linspace(grid[0], end, most)
-    quantiles = np.nanquantile(scores.on(grid), [tail, 0.5, 1 - tail], axis=0)
+    values = scores.on(grid)
+    quantile = np.nanquantile if np.isnan(values).any() else np.quantile  # the first is far slower
+    quantiles = quantile(values, [tail, 0.5, 1 - tail], axis=0)
     for index, point in enumerate(zip(grid, *quantiles, strict=True)):
         row = zip(("time", "low", "median", "high"), map(style.rounded, point), strict=True)
         yield {**dict(row), "tip": index % (len(grid) // 40 + 1) == 0}

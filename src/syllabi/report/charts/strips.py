@@ -49,9 +49,9 @@ def generalisation(
     rows = []
     for test, by_setting in list(tests.items())[:MOST_TESTS]:
         every = [v for runs in by_setting.values() for x in runs.values() for v in x.values()]
-        x = style.score_axis("value", np.array(every), scoring, 7)
+        x, shown = _score_axis(np.array(every), scoring, 7)
         charts = [
-            _boxes(by_setting[setting], x, palette, scoring, labelled=index == 0)
+            _boxes(by_setting[setting], x, palette, shown, labelled=index == 0)
             | {"title": _test_title(test, SETTING_TITLES[setting])}
             for index, setting in enumerate(s for s in SETTINGS if s in by_setting)
         ]
@@ -65,6 +65,14 @@ def generalisation(
     caption += f" Runs that were never tested, and have no dot: {untested}." * bool(untested)
     caption += f" The first {MOST_TESTS} tests are shown." * (len(tests) > MOST_TESTS)
     return style.figure("generalisation", caption, {"vconcat": rows}) if rows else None
+
+
+def _score_axis(scores: np.ndarray, scoring: Scoring, room: int) -> tuple[Spec, Scoring]:
+    """An axis, and the scoring that it shows: a far threshold would squash the runs together."""
+    solved = scoring.solved
+    if solved is not None and np.abs(scores - solved).min() > 2 * np.ptp(scores) > 0:
+        scoring = Scoring(f"{scoring.metric} (solved is far off, at {solved:g})", scoring.better)
+    return style.score_axis("value", scores, scoring, room), scoring
 
 
 def _test_title(test: str, setting: str) -> Spec:
@@ -87,7 +95,7 @@ def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     ]
     x = style.time_axis("value", panel.axis, max(dot["value"] for dot in dots) * 1.04)
     unsolved = not all(dot["solved"] for dot in dots)
-    x["axis"]["title"] += " to solve" + " (hollow: never solved)" * unsolved
+    x["axis"]["title"] += " to solve" + " (hollow: unsolved at the end)" * unsolved
     place = {"x": x, "y": _rows(palette, labelled), "color": palette.colour(), "tooltip": _TIPS}
     arrow = {"type": "point", "shape": "triangle-right", "size": 60, "strokeWidth": 1.3}
     return _frame(palette) | {
@@ -104,9 +112,9 @@ def _finals(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     samples = {label: scores.at(horizon) for label, scores in panel.scores.items()}
     runs = {label: dict(zip(s.seeds, s.values, strict=True)) for label, s in samples.items()}
     every = np.concatenate([sample.values for sample in samples.values()])
-    x = style.score_axis("value", every, panel.scoring, 6)
+    x, shown = _score_axis(every, panel.scoring, 6)
     title = f"{SETTING_TITLES[panel.setting]}, after {amount(horizon, panel.axis)}"
-    return _boxes(runs, x, palette, panel.scoring, labelled) | {"title": title}
+    return _boxes(runs, x, palette, shown, labelled) | {"title": title}
 
 
 def _boxes(

@@ -39,7 +39,7 @@ def test_three_seeds_give_the_facts_and_no_winner(tmp_path):
     assert said[0].startswith("Too few seeds to name a winner")
     assert said[1].startswith(
         'On the target task, "a" reached score below 1 in 3 of 3 runs; "b" in 1 of 3 runs; '
-        '"none" did not. The best result, which may be chance: "a" was 2.50 times as fast'
+        '"none" did not. The best result could be chance: "a" was 2.50 times as fast'
     )
     assert said[-1].startswith("To decide, run at least 5 seeds")
 
@@ -99,6 +99,18 @@ def test_without_a_threshold_scores_are_compared(tmp_path):
     assert a.final_low < 2 < a.final_high
     assert (a.solved, a.restricted_mean, a.speedup) == (None, None, None)
     assert (a.compared_on, a.prob_improvement, a.result) == ("final", 1, "better")
+
+
+def test_scores_are_all_read_where_the_shortest_finished_run_ended(tmp_path):
+    loss, falling = sy.Scoring("loss", "lower"), [12, 11, 10, 9, 8, 7, 6]
+    write_manifest(tmp_path, ["none", "cheap", "dear", "late"], [0], scoring=loss, steps=6)
+    for label, cost in ("none", 6), ("cheap", 1), ("dear", 3):
+        write_run(tmp_path, label, 0, falling, cost=cost, scoring=loss)
+    write_run(tmp_path, "late", 0, falling[:2], scoring=loss, outcome=None)
+    analysis = analyse(tmp_path)
+    rows = [row(analysis, label, axis="compute") for label in ("none", "cheap", "dear", "late")]
+    assert [(r.final, r.difference) for r in rows] == [(11, None), (6, -5), (10, -1), (None, None)]
+    assert "compared early, at 6 units of compute" in analysis.verdict[1]
 
 
 def test_scores_are_compared_when_no_run_is_solved(tmp_path):

@@ -17,7 +17,7 @@ Estimate = tuple[float | None, float | None, float | None]
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """One syllabus against the baseline, up to the furthest horizon that the two share."""
+    """One syllabus against the baseline. Times go to the furthest horizon that the two share."""
 
     panel: Panel
     syllabus: str
@@ -112,7 +112,10 @@ def _contest(panel: Panel, label: str, baseline: str) -> Contest | None:
     pair = measures[label], measures[baseline]
     if label == baseline or not all(measure.reach > 0 for measure in pair):
         return None
-    ours, theirs = (measure.at(panel.horizon(pair)) for measure in pair)
+    horizon = panel.horizon(pair) if panel.judges_time else panel.score_horizon
+    ours, theirs = (measure.at(horizon) for measure in pair)
+    if not ours.seeds or not theirs.seeds:
+        return None
     lower, higher = sorted((ours, theirs), key=Sample.mean)
     best = lower if panel.judges_time or panel.scoring.better == "lower" else higher
     ahead = best is ours and ours.mean() != theirs.mean()

@@ -94,6 +94,7 @@ class Scores:
             for run, (times, _) in zip(self.runs, self._curves, strict=True)
         ]
         spent = [end for r, end in zip(self.runs, self._ends, strict=True) if r.state == "finished"]
+        self.finished = bool(spent)
         self.reach = min(spent) if spent else max(self._ends, default=0.0)
         self.times = np.unique(np.concatenate([[], *(r.curve(setting, axis)[0] for r in runs)]))
 
@@ -141,6 +142,15 @@ class Panel:
         self.start = min(float(s.times[0]) for s in self.scores.values() if len(s.times))
         # With nothing solved, all times tie, and only the scores can tell syllabuses apart.
         self.judges_time = any(times.solved.any() for times in self.times.values())
+
+    @property
+    def score_horizon(self) -> float:
+        """Where all scores are read, since gaps taken at different points do not compare.
+
+        A syllabus that is still running, or that failed, does not hold back those that finished.
+        """
+        finished = [s for s in self.scores.values() if s.finished and s.reach > 0]
+        return self.horizon(finished or self.scores.values())
 
     def horizon(self, measures: Iterable[SolveTimes | Scores]) -> float:
         """The furthest point to which all of `measures` that have any data can be followed."""

@@ -103,7 +103,7 @@ def _solving(panel: Panel, label: str) -> dict[str, Any]:
 
 
 def _scores(panel: Panel, label: str) -> dict[str, Any]:
-    scores, horizon = panel.scores[label], panel.horizon(panel.scores.values())
+    scores, horizon = panel.scores[label], panel.score_horizon
     final = scores.at(horizon)
     if not final.seeds:
         return {}

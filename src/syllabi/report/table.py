@@ -110,7 +110,7 @@ def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
             _cell(row.final, row.final_low, row.final_high, write=score),
             _cell(row.best, write=score),
             _cell(row.area, write=score),
-            _cell(row.difference, row.difference_low, row.difference_high, suffix=star),
+            _cell(row.difference, row.difference_low, row.difference_high, write=_signed),
         ]
     p = row.p_adjusted
     return [
@@ -129,16 +129,19 @@ def _speedup(row: SummaryRow, star: str) -> Cell:
     return f"{_MARKS.get(row.capped or '', '')}{value}x{star}", interval
 
 
+def _signed(value: float) -> str:
+    return "+" * (value > 0) + number(value)
+
+
 def _cell(
     value: float | None,
     low: float | None = None,
     high: float | None = None,
     *,
     write: Callable[[float], str] = number,
-    suffix: str = "",
 ) -> Cell:
     if value is None:
         return "", ""
     if low is None or high is None or low == high:
-        return write(value) + suffix, ""
-    return write(value) + suffix, f"{write(low)} to {write(high)}"
+        return write(value), ""
+    return write(value), f"{write(low)} to {write(high)}"

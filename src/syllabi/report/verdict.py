@@ -22,7 +22,7 @@ from syllabi.report.wording import (
 )
 
 MOST_SEEDS_ADVISED = 100
-SHORT_HORIZON = 0.25  # of the study's extent, for scores; for times, see _hides_most_solves
+SHORT_HORIZON = 0.5  # of the study's extent, for scores; for times, see _hides_most_solves
 
 _UNSOLVED = "counts as unsolved, unless it was solved first"
 _NO_FINAL = "has no final score if it ended before the horizon"
@@ -128,7 +128,7 @@ def _effects(contests: Sequence[Contest]) -> Iterator[str]:
         rivals = " The winners were not tested against each other." * (len(better) > 1)
         yield f"{_effect(better[0])}.{rivals}"
     elif ranked and ranked[0].ahead:
-        yield f"the best result, which may be chance: {_effect(ranked[0])}."
+        yield f"the best result could be chance: {_effect(ranked[0])}."
     elif ranked and not worse:
         yield f"no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
     if worse:
@@ -163,23 +163,24 @@ def _effect(contest: Contest) -> str:
 
 
 def _short_horizon(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
+    cure = f"Give every run the same budget in {UNITS[panel.axis]}."
+    if not panel.judges_time:
+        if contests and panel.score_horizon < SHORT_HORIZON * panel.extent:
+            limit = amount(panel.score_horizon, panel.axis)
+            yield f"scores are compared early, at {limit}, where the shortest run ended. {cure}"
+        return
     cut = [
         contest
         for contest in contests
         if contest.result == "undecided"
-        and (
-            _hides_most_solves(panel, contest.ours.horizon, (contest.syllabus, contest.baseline))
-            if panel.judges_time
-            else contest.ours.horizon < SHORT_HORIZON * panel.extent
-        )
+        and _hides_most_solves(panel, contest.ours.horizon, (contest.syllabus, contest.baseline))
     ]
     if cut:
         limit = amount(min(contest.ours.horizon for contest in cut), panel.axis)
         yield (
             "the comparison says little about "
             f"{series(quoted(contest.syllabus) for contest in cut)}: it stops as early as {limit}, "
-            f"where the shortest {'unsolved ' * panel.judges_time}run ended. "
-            f"Give every run the same budget in {UNITS[panel.axis]}."
+            f"where the shortest unsolved run ended. {cure}"
         )
 
 

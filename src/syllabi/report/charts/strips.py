@@ -108,7 +108,7 @@ def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
 
 
 def _finals(panel: Panel, palette: Palette, labelled: bool) -> Spec:
-    horizon = panel.horizon(panel.scores.values())
+    horizon = panel.score_horizon
     samples = {label: scores.at(horizon) for label, scores in panel.scores.items()}
     runs = {label: dict(zip(s.seeds, s.values, strict=True)) for label, s in samples.items()}
     every = np.concatenate([sample.values for sample in samples.values()])

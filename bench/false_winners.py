@@ -11,10 +11,10 @@ import numpy as np
 from syllabi.report.contests import Contest, hold_contests
 from syllabi.report.curves import Curves, Run
 from syllabi.report.measures import Panel
-from syllabi.scoring import SETTINGS, Scoring
+from syllabi.scoring import SETTINGS, Scoring, Setting
 
 LABELS = ("none", "uniform", "a", "b", "c", "d")
-BASELINES = {"target": "none", "multi": "uniform"}
+BASELINES: dict[Setting, str] = {"target": "none", "multi": "uniform"}
 SEEDS = (3, 5, 6, 10)
 BUDGET = 100.0
 
@@ -60,7 +60,7 @@ def simulate(times: np.ndarray, ends: np.ndarray) -> list[Contest]:
     runs = []
     for syllabus, seed in np.ndindex(ends.shape):
         solved_at, end = times[:, syllabus, seed], ends[syllabus, seed]
-        at = np.unique(np.minimum([0, *solved_at, end], end))
+        at = np.unique(np.minimum(np.r_[0, solved_at, end], end))
         columns = {s: 2.0 * (at < t) for s, t in zip(SETTINGS, solved_at, strict=True)}
         runs.append(Run(LABELS[syllabus], seed, "finished", columns | {"compute": at}))
     curves, scoring = Curves("simulated", LABELS, runs), Scoring("error", "lower", solved=1)

@@ -31,7 +31,7 @@ def write_run(folder: Path, label: str, seed: int, evaluations: int) -> None:
     journal = Journal(sy.Curriculum(TASKS, sy.Fixed([1] * len(TASKS)), seed), label, SCORING)
     chance = np.array([4 * task["length"] * task["repeats"] for task in TASKS])
     pace = rng.lognormal(np.log(8 + LABELS.index(label)), 0.2) / evaluations
-    journal.evaluated(chance[-1], chance.mean(), chance)
+    journal.evaluated(chance[-1], chance.mean(), chance.tolist())
     start, first = journal.take()
     events = [start, first]
     for n in range(1, evaluations):

@@ -55,11 +55,7 @@ class Curves:
     kinds: Mapping[str, str] = field(default_factory=dict)  # label -> syllabus class, if known
     budget: Mapping[Axis, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
-
-    @property
-    def planned(self) -> bool:
-        """Whether these are the runs of a study, which can be run again."""
-        return bool(self.budget)
+    seeds_option: str | None = None  # how to ask for more seeds, if this is a study
 
     @cached_property
     def settings(self) -> list[Setting]:

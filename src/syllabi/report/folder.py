@@ -90,6 +90,8 @@ def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> 
         not_begun=[key for key in plan if key not in records],
         kinds=_kinds(records),
         budget=budget,
+        # A user's own model may have been run by `compare`, which has no command line.
+        seeds_option="seeds" if "student" in study else "--set seeds",
         notes=notes,
     )
     scorings = [Scoring(**manifest["scoring"])] if manifest.get("scoring") else _scorings(records)

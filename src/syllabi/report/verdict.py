@@ -204,7 +204,7 @@ def _advice(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]
     seeds, best = min(hopes, key=lambda hope: hope[0], default=(math.inf, None))
     lead = best and f"the lead of {quoted(best.syllabus)} {SETTING_PHRASES[best.panel.setting]}"
     settle = f"should settle {lead}, if it is as large as it looks"
-    if curves.planned and is_provisional(curves):
+    if curves.seeds_option and is_provisional(curves):
         yield "Finish the study first. Running it again carries on from where it stopped."
     elif _too_few_seeds(contests, comparisons):
         fewest = inference.fewest_seeds(comparisons)
@@ -220,8 +220,8 @@ def _advice(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]
 
 def _how(curves: Curves, seeds: float) -> str:
     """How to get so many seeds, where a count of them would take in those already run."""
-    if curves.planned and all(run.seed in range(int(seeds)) for run in curves.runs):
-        return f" Run the study again with --set seeds={seeds}, which keeps these runs."
+    if curves.seeds_option and all(run.seed in range(int(seeds)) for run in curves.runs):
+        return f" Run the study again with {curves.seeds_option}={seeds}, which keeps these runs."
     return ""
 
 

@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 from syllabi.runlog.log import read_events
 
 TOY = Path(__file__).parent / "study" / "toy_student.py"
@@ -52,6 +54,13 @@ def wait_until(condition, seconds=240):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def curves(folder):

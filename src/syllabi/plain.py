@@ -47,7 +47,7 @@ def decode(value: Any) -> Any:
 
 def describe(value: Any) -> Any:
     """A configuration as JSON types, to store and compare. It is never turned back."""
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(type(value), "tolist"):  # arrays, their scalars, and tensors
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return encode(value)

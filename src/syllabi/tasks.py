@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -62,20 +62,12 @@ class Tasks:
         self.kind = kind
         self.axes = {name: _labels(name, values) for name, values in axes.items()}
         self.shape = tuple(len(values) for values in self.axes.values())
-        if math.prod(self.shape) > MAX_TASKS:
+        self._count = math.prod(self.shape)
+        if self._count > MAX_TASKS:
             raise InputError(
-                f"That makes {math.prod(self.shape):,} tasks, and the limit is {MAX_TASKS:,}. "
+                f"That makes {self._count:,} tasks, and the limit is {MAX_TASKS:,}. "
                 "Use coarser steps, or group the tasks into buckets."
             )
-        self._tasks: tuple[Any, ...] = (
-            tuple(
-                GridTask(dict(zip(self.axes, cell, strict=True)))
-                for cell in itertools.product(*self.axes.values())
-            )
-            if kind == "grid"
-            else self.axes["labels"]
-        )
-        self._index = {task: index for index, task in enumerate(self._tasks)}
 
     @classmethod
     def grid(cls, /, **axes: Iterable[Any]) -> Self:
@@ -118,7 +110,7 @@ class Tasks:
     def target(self) -> Any:
         """The hardest task."""
         self.require_order("A target task")
-        return self._tasks[-1]
+        return self._task([values[-1] for values in self.axes.values()])
 
     @cached_property
     def coordinates(self) -> np.ndarray:
@@ -142,6 +134,18 @@ class Tasks:
             raise unknown("task", task, self._tasks)
         return index
 
+    # Listed on first use, so that a study can refuse a huge grid at once.
+    @cached_property
+    def _tasks(self) -> tuple[Any, ...]:
+        return tuple(map(self._task, itertools.product(*self.axes.values())))
+
+    @cached_property
+    def _index(self) -> dict[Any, int]:
+        return {task: index for index, task in enumerate(self._tasks)}
+
+    def _task(self, cell: Sequence[Any]) -> Any:
+        return GridTask(dict(zip(self.axes, cell, strict=True))) if self.kind == "grid" else cell[0]
+
     def _find(self, task: Any) -> int | None:
         try:
             return self._index.get(GridTask(task) if isinstance(task, dict) else task)
@@ -158,13 +162,16 @@ class Tasks:
         return iter(self._tasks)
 
     def __len__(self) -> int:
-        return len(self._tasks)
+        return self._count
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tasks) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
         return hash(self._identity())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.kind, self.axes)
 
     def _identity(self) -> tuple[Any, ...]:
         return self.kind, tuple(self.axes.items())

@@ -64,6 +64,8 @@ FAULTS = {
     "differs after load_state_dict": {
         "load_state_dict": lambda self, state: self.model.load_state_dict(state["model"])
     },
+    "one number for each": {"generalisation": lambda self: {"longer": [1, 2]}},
+    "or a dict with": {"example": lambda self: {"input": [[0]]}},
     "constructor is": {"__init__": lambda self: None},
 }
 

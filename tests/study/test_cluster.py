@@ -58,7 +58,7 @@ def test_a_students_file_travels_and_divergence_is_not_retried(client, tmp_path)
     vanish = "\nimport pathlib\npathlib.Path(__file__).unlink(missing_ok=True)\n"
     model.write_text(model.read_text() + vanish)
     client.wait_for_workers(2)
-    options = {"seeds": 2, "steps": 50, "eval_every": 10, "student_options": {"fault": "nan"}}
+    options = {"seeds": 2, "steps": 50, "eval_every": 10, "student_options": {"fault": "diverge"}}
     sy.compare(f"{model}:Toy", ["uniform"], scheduler=client, out=tmp_path / "out", **options)
     endings = [events[-1]["outcome"] for events in logs(tmp_path / "out").values()]
     assert endings == ["finished", "diverged"] and not model.exists()

@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 import torch
-from studies import curves, logs, start, syllabi, wait_until
+from studies import curves, has_ended, logs, start, syllabi, wait_until
 
 from syllabi.study.progress import read_status
 
@@ -23,13 +23,6 @@ def start_until_midway(study, out):
     process = start(*arguments(study, out))
     wait_until(lambda: any(p.stem >= "checkpoint-000004" for p in out.glob(f"{FIRST_RUN}/ch*.pt")))
     return process, psutil.Process(process.pid).children(recursive=True)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def carries_on(study, out, undisturbed, from_start=False):
@@ -70,7 +63,7 @@ def test_a_signal_leaves_no_worker_behind(study, undisturbed, tmp_path, stop, st
     process.send_signal(stop)
     process.communicate()
     assert process.returncode == status and workers
-    wait_until(lambda: all(map(has_ended, workers)), seconds=30)
+    wait_until(lambda: all(has_ended(worker.pid) for worker in workers), seconds=30)
     assert carries_on(study, tmp_path, undisturbed)
 
 

@@ -1,9 +1,12 @@
 """The loop of one run, in this process."""
 
+import json
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from studies import SMALL, TOY, timeless
 
 from syllabi.benchmarks.benchmark import Benchmark
@@ -11,6 +14,7 @@ from syllabi.study import checkpoints
 from syllabi.study.facts import benchmark_facts, facts_of
 from syllabi.study.plan import make_plan
 from syllabi.study.run import Run
+from syllabi.study.sources import UserStudent
 from syllabi.study.spec import parse_study
 from syllabi.syllabuses.catalogue import SYLLABUSES
 
@@ -122,10 +126,34 @@ def test_generalisation_uses_the_best_weights_of_each_setting():
 
 @pytest.mark.parametrize("syllabus", ["uniform", "prediction-gain"])
 def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(syllabus):
-    ending = finish(new_run(syllabus, toy=True, seed=1, options={"fault": "nan"})).events[-1]
+    ending = finish(new_run(syllabus, toy=True, seed=1, options={"fault": "diverge"})).events[-1]
     assert (ending["outcome"], ending["step"]) == ("diverged", 13)
 
 
 def test_a_real_network_diverges_cleanly():
     ending = finish(new_run("prediction-gain", learning_rate=1e38)).events[-1]
     assert ending["outcome"] == "diverged"
+
+
+def test_generalisation_is_in_the_studys_metric():
+    run = new_run("uniform", scoring={"metric": "success", "better": "higher"})
+    assert 0 <= finish(run).events[-1]["generalisation"]["target"]["length=5"] <= 1
+
+
+def test_what_a_students_file_draws_or_seeds_is_the_same_for_every_run(tmp_path):
+    def first_numbers(name, seeds):
+        script = "NOISE = np.random.random()\nnp.random.seed(0)\nclass Seeded(Toy):\n"
+        script += "    def __init__(self, seed): self.numbers = NOISE, np.random.random()\n"
+        (tmp_path / name).write_text(TOY.read_text() + script)
+        source = UserStudent.find(f"{name}:Seeded", {}, tmp_path)
+        return {seed: source.build(seed).numbers for seed in seeds}
+
+    one_worker, another = first_numbers("one.py", [0, 1]), first_numbers("another.py", [1, 0])
+    assert one_worker == another and one_worker[0] != one_worker[1]
+
+
+def test_an_example_of_arrays_and_tensors_is_logged_as_lists():
+    run = new_run("uniform", toy=True)
+    run.student.example = lambda: {"input": np.ones((1, 2)), "output": torch.zeros(1, 2)}
+    logged = json.loads(json.dumps(finish(run).events[-1]))
+    assert logged["example"] == {"input": [[1, 1]], "output": [[0, 0]]}

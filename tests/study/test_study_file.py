@@ -57,6 +57,12 @@ def test_every_preset_has_the_six_syllabuses():
     assert {len(plan(name).manifest["labels"]) for name in PRESETS} == {6}
 
 
+def test_an_edited_copy_of_a_preset_comes_before_the_preset(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "quickstart.toml").write_text(SMALL)
+    assert load_study("quickstart").training.steps == 610
+
+
 def test_set_changes_adds_and_removes_keys():
     changes = ["Training.Steps=50", "training.compute=", "syllabuses=none,Naive", "seeds=4,7"]
     study = load_study("Quickstart", [*changes, "learner.name=gru"]).describe()
@@ -96,6 +102,7 @@ def test_set_changes_adds_and_removes_keys():
         ('scoring={metric="bit_error", better="lower"}', "Did you mean 'bit_errors'?"),
         ("report.baseline=predictoin-gain", "Did you mean 'prediction-gain'?"),
         (f"student={TOY}:Toy", "takes the place of [problem], [learner]"),
+        (f"syllabuses={','.join(['none'] * 201)}", "at most 200 syllabuses"),
         ("nonsense", "KEY=VALUE"),
     ],
 )

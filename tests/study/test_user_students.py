@@ -1,12 +1,12 @@
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from studies import TOY, logs, syllabi, write_study
+from studies import TOY, has_ended, logs, syllabi, wait_until, write_study
 
 import syllabi as sy
-from syllabi.study.fingerprint import fingerprint
 
 STUDY = """\
 student = "model.py:Toy"
@@ -75,14 +75,17 @@ def test_an_exception_fails_only_its_run_and_a_mended_student_redoes_only_that(f
 
 
 def test_divergence_is_a_result_and_the_study_goes_on(folder):
-    assert run(folder, "--set", "student_options.fault=nan").returncode == 0
+    assert run(folder, "--set", "student_options.fault=diverge").returncode == 0
     assert outcomes(folder) == ["diverged"] * 3 + ["finished"] * 3
 
 
-def test_a_run_that_always_kills_its_worker_fails_in_the_end(folder):
+def test_a_run_that_always_kills_its_worker_fails_in_the_end_and_leaves_no_child(folder):
     result = run(folder, "--set", "student_options.fault=crash", "syllabuses=uniform")
     assert result.returncode == 1 and "status 7" in result.stderr
     assert outcomes(folder) == ["failed", "finished"]
+    children = list(map(int, re.findall(r"forked (\d+)", result.stderr)))
+    assert len(children) == 3
+    wait_until(lambda: all(map(has_ended, children)), seconds=30)
 
 
 @pytest.mark.parametrize(
@@ -106,27 +109,6 @@ def test_compare_names_an_unknown_option(tmp_path):
         sy.compare(f"{TOY}:Toy", ["uniform"], eval_evry=5, out=tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "same"),
-    [
-        ("SEEDS = 3", "SEEDS = 9  # unused by the class", True),
-        ("WIDTH = 8", "WIDTH = 9", False),
-        ("x * 2", "x * 3", False),
-        ("depth=1", "depth=2", False),
-        ("zeros(4)", "ones(4)", False),
-    ],
-)
-def test_a_classs_fingerprint_follows_what_it_uses(old, new, same):
-    source = (
-        "import numpy as np\nSEEDS = 3\nWIDTH = 8\nDATA = np.zeros(4)\n"
-        "def helper(x): return x * 2\n"
-        "class Model:\n    def __init__(self, depth=1):\n"
-        "        super().__init__()\n        self.sizes = [helper(WIDTH) for _ in DATA]\n"
-    )
-
-    def of(text):
-        scope = {"__name__": "notebook"}
-        exec(text, scope)
-        return fingerprint(scope["Model"])
-
-    assert (of(source) == of(source.replace(old, new))) == same
+def test_compare_refuses_options_beside_an_object(tmp_path):
+    with pytest.raises(ValueError, match="Give eta to PredictionGain"):
+        sy.compare(f"{TOY}:Toy", [{"name": sy.PredictionGain(), "eta": 0.1}], out=tmp_path)

@@ -1,6 +1,7 @@
 """A Student on NumPy alone: a skill per level, which practice raises with some luck."""
 
 import os
+import time
 
 import numpy as np
 
@@ -20,8 +21,11 @@ class Toy(sy.Student):
         if draw.id == 12 and self.fault == "raise":
             raise KeyError("a slip in the student")
         if draw.id == 12 and self.fault == "crash":
-            os._exit(7)
-        if draw.id == 12 and self.fault == "nan":
+            if child := os.fork():  # as a pool of loader processes would
+                print("forked", child, flush=True)
+                os._exit(7)
+            time.sleep(900)
+        if draw.id == 12 and self.fault == "diverge":
             return {"loss": float("nan")}
         metrics = self.measure(draw)
         level = self.tasks.index(draw.task)

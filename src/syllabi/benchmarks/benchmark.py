@@ -38,6 +38,7 @@ class Benchmark:
     learning_rate: float = 0.001
     batch_size: int = 32
     clip_norm: float = 50.0
+    metric: str | None = None  # of the generalisation tests, if not the problem's own
 
     def __post_init__(self) -> None:
         tasks, layers, units = self.problem.tasks(), self.learner.layers, self.learner.units

@@ -58,7 +58,8 @@ class SequenceStudent(Student):
     def generalisation(self) -> Mapping[str, float]:
         tests = [GridTask(test) for test in self._problem.generalisation_tests()]
         scores = self._score(tests, "generalisation")
-        return {str(t): score[self.scoring.metric] for t, score in zip(tests, scores, strict=True)}
+        metric = self._benchmark.metric or self.scoring.metric
+        return {str(test): score[metric] for test, score in zip(tests, scores, strict=True)}
 
     @torch.no_grad()
     def example(self) -> Mapping[str, Any]:

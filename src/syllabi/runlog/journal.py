@@ -76,14 +76,14 @@ class Journal:
             draws=self._draws.tolist(),
             top_prob=_finite(probs.max(), 4),
             distance_from_uniform=_finite(np.abs(probs - 1 / len(probs)).sum() / 2, 4),
-            stage=stage and stage._asdict(),
-            explanation=self.curriculum.explain(),
+            stage=stage and plain.describe(stage._asdict()),
+            explanation=str(self.curriculum.explain()),
         )
         self._draws[:] = 0
 
     def ended(self, outcome: Outcome, **details: Any) -> None:
         """Log the end of the run. The details are those of `runlog.records.Ending`."""
-        self._add("end", **self._position(), outcome=outcome, **details)
+        self._add("end", **self._position(), outcome=outcome, **plain.describe(details))
 
     def take(self) -> list[Event]:
         """Hand over the events since the last call."""
@@ -104,8 +104,8 @@ class Journal:
     def _note_promotion(self) -> None:
         stage = self.curriculum.stage
         if stage is not None and stage.rung != self.rung:
-            self.rung = stage.rung
-            self._add("promotion", **self._position(), **stage._asdict())
+            self.rung = int(stage.rung)
+            self._add("promotion", **self._position(), **plain.describe(stage._asdict()))
 
     def _position(self) -> dict[str, Any]:
         return {"step": self.step, "compute": self.compute, "seconds": round(self.seconds, 4)}

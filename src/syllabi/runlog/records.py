@@ -18,6 +18,7 @@ from syllabi.syllabus import Needs, Stage
 from syllabi.tasks import Tasks
 
 MANIFEST_NAME = "study.json"
+MAX_SYLLABUSES = 200  # a report has figures for each
 
 _CURVES = ("step", "compute", "seconds", "target", "multi", "top_prob", "distance_from_uniform")
 

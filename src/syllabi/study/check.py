@@ -1,8 +1,9 @@
 """`check_student`: finds in seconds the mistakes that would spoil a study after hours."""
 
+import functools
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from syllabi.draws import Draw
-from syllabi.errors import InputError, unknown
+from syllabi.errors import InputError, listing, unknown
 from syllabi.student import Metrics, Student
 from syllabi.study.checkpoints import round_trip
 from syllabi.study.facts import facts_of
@@ -19,6 +20,7 @@ from syllabi.study.machine import seed_globals
 from syllabi.study.sources import UserStudent
 
 _Build = Callable[[], Student]
+_EXAMPLE_KEYS = frozenset({"title", "input", "answer", "output"})
 
 
 def check_student(student: type[Student] | str, /, **options: Any) -> None:
@@ -28,11 +30,7 @@ def check_student(student: type[Student] | str, /, **options: Any) -> None:
     several times on the CPU, and trained for a few steps on its first and last tasks.
     """
     source = UserStudent.find(student, options, Path.cwd())
-
-    def build() -> Student:
-        seed_globals(0, "cpu")
-        return source.build(0)
-
+    build = functools.partial(source.build, 0)
     with _global_generators_kept():
         facts = facts_of(build())
         if facts.scoring and facts.scoring.metric not in (facts.validation_metrics or ()):
@@ -120,6 +118,16 @@ def _resume_is_exact(build: _Build) -> str | None:
     return None
 
 
+def _closing_work_is_sound(build: _Build) -> str | None:
+    student = build()
+    tests, example = student.generalisation(), student.example()
+    if not isinstance(tests, Mapping) or any(map(math.isnan, _as_floats(tests).values())):
+        return "generalisation() must give {test: score}, with one number for each."
+    if not (example is None or (isinstance(example, Mapping) and set(example) >= _EXAMPLE_KEYS)):
+        return f"example() must give None, or a dict with {listing(sorted(_EXAMPLE_KEYS))}."
+    return None
+
+
 _CHECKS = (
     _metrics_are_finite_numbers,
     _same_seed_same_run,
@@ -128,6 +136,7 @@ _CHECKS = (
     _evaluating_leaves_training_alone,
     _measuring_matches_training,
     _resume_is_exact,
+    _closing_work_is_sound,
 )
 
 

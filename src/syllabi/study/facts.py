@@ -10,7 +10,7 @@ from syllabi.errors import InputError
 from syllabi.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.scoring import Scoring
 from syllabi.student import Student
-from syllabi.study.machine import configure_torch, devices_for, seed_globals
+from syllabi.study.machine import configure_torch, devices_for
 from syllabi.study.sources import UserStudent
 from syllabi.study.worker import explain_exception
 from syllabi.tasks import Tasks
@@ -70,6 +70,7 @@ def facts_of(student: Student) -> Facts:
             f"{name}.state_dict() is empty, so a run could not resume. Keep the model and the "
             "optimiser as attributes, or write state_dict and load_state_dict."
         )
+    training -= FROM_LOSS | FROM_WEIGHTS  # a run takes these itself
     if type(student).measure is not Student.measure:
         training |= FROM_LOSS
     if hasattr(getattr(student, "model", None), "parameters"):
@@ -79,7 +80,6 @@ def facts_of(student: Student) -> Facts:
 
 def _first_that_builds(source: UserStudent, seeds: Sequence[int], device: str) -> Student:
     for seed in seeds:
-        seed_globals(seed, device)
         try:
             return source.build(seed, device)
         except InputError:

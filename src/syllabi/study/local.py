@@ -8,10 +8,12 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import IO, Any
 
 import cloudpickle
@@ -66,7 +68,8 @@ class LocalWorker:
         )
 
     def _stop(self) -> None:
-        self._process.kill()
+        if self._process.returncode is None:
+            _kill_with_children(self._process.pid)
         with contextlib.suppress(OSError), self._process:
             pass  # leaving the block closes the pipes and waits
 
@@ -92,7 +95,12 @@ def serve() -> None:
     """A worker's life: answer the calls that come on standard input."""
     # Move the pipes aside, so that a Student may print and read without breaking them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    if hasattr(os, "register_at_fork"):
+        # A Student's child that kept the pipes open would hide this worker's death.
+        for pipe in (requests, replies):
+            os.register_at_fork(after_in_child=partial(os.dup2, nowhere, pipe.fileno(), False))
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -109,7 +117,7 @@ def serve() -> None:
         try:
             _send(replies, reply)
         except OSError:
-            os._exit(0)
+            _kill_with_children(os.getpid())
 
 
 def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
@@ -117,7 +125,16 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
         while True:
             inbox.put(_receive(requests))
     finally:
-        os._exit(0)
+        _kill_with_children(os.getpid())
+
+
+def _kill_with_children(worker: int) -> None:
+    # A worker leads its own process group, which has whatever its Student started.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        if hasattr(os, "killpg"):
+            os.killpg(worker, signal.SIGKILL)
+        else:
+            os.kill(worker, signal.SIGTERM)
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

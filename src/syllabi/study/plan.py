@@ -12,6 +12,7 @@ from syllabi.runlog.journal import versions
 from syllabi.runlog.log import FORMAT
 from syllabi.scoring import Scoring
 from syllabi.study.facts import Facts
+from syllabi.study.fingerprint import fingerprint
 from syllabi.study.job import Job
 from syllabi.study.spec import Entry, Study
 from syllabi.syllabus import Syllabus
@@ -55,6 +56,11 @@ def make_plan(study: Study, facts: Facts) -> Plan:
         "study": study.describe() | {"scoring": judged | {"settings": list(settings)}},
         "syllabuses": describe(syllabuses),
         "student_code": getattr(study.source, "fingerprint", None),
+        "syllabus_code": {
+            label: fingerprint(syllabus, type(syllabus).__module__)
+            for label, syllabus in syllabuses.items()
+            if type(syllabus) not in catalogue.SYLLABUSES.values()
+        },
         "scoring": judged,
         "tasks": facts.tasks.describe(),
         "versions": versions(),

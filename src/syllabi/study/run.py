@@ -34,7 +34,6 @@ class Run:
         self.device = device
         self.journal = job.new_journal()
         self.curriculum = self.journal.curriculum
-        self._seed("build")
         self.student = job.source.build(job.seed, device)
         if self.student.tasks != job.tasks:
             raise InputError(f"With seed {job.seed} the Student has other tasks. Keep them fixed.")

@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from syllabi.draws import chance
 from syllabi.errors import InputError, unknown
 from syllabi.student import Student
 from syllabi.study.fingerprint import fingerprint, summarise
+from syllabi.study.machine import seed_globals
 
 MAX_BYTES = 10 * 2**20
 
@@ -34,7 +36,7 @@ class UserStudent:
     def find(cls, given: object, options: dict[str, Any], folder: Path) -> Self:
         """From a class, `file.py:Class` or `package.module:Class`. No user code is run."""
         if isinstance(given, type):
-            return cls(given.__name__, lambda: given, fingerprint(given), options)
+            return cls(given.__name__, lambda: given, fingerprint(given, given.__module__), options)
         where, _, name = given.rpartition(":") if isinstance(given, str) else ("", "", "")
         if not where or not name.isidentifier():
             raise InputError(
@@ -56,6 +58,8 @@ class UserStudent:
 
     def build(self, seed: int, device: str = "cpu") -> Student:
         """A new Student. Mistakes in how it is called raise `InputError`."""
+        # A file runs once in each worker, so what it draws or seeds must not depend on the run.
+        seed_globals(0, device)
         kind = self.load()
         if not (isinstance(kind, type) and issubclass(kind, Student)):
             raise InputError(f"{self.name} must be a subclass of syllabi.Student.")
@@ -73,6 +77,7 @@ class UserStudent:
                 f"{self.name} is built from a seed and the options {sorted(options)}, but its "
                 f"constructor is {signature}: {error}. Change the one or the other."
             ) from None
+        seed_globals(chance(seed, "build")[1], device)
         return kind(seed, **options)  # type: ignore[call-arg]
 
 

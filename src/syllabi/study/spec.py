@@ -12,6 +12,7 @@ from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.errors import InputError, canonical, check_number, listing, unknown
 from syllabi.options import Options, tidy_keys
 from syllabi.plain import describe
+from syllabi.runlog.records import MAX_SYLLABUSES
 from syllabi.study.sources import UserStudent
 from syllabi.study.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
 from syllabi.syllabus import Syllabus
@@ -98,13 +99,14 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
         if canonical(report.baseline) not in entries:
             raise unknown("report.baseline", report.baseline, entries)
         report = ReportTable(baseline=canonical(report.baseline))
+    scoring = ScoringTable.parse(given.get("scoring", {}), "scoring")
     return Study(
         name=name,
         entries=entries,
         seeds=_seeds(given.get("seeds", DEFAULT_SEEDS), MAX_RUNS // len(entries)),
-        source=_source(given, training, folder),
+        source=_source(given, training, scoring, folder),
         training=training,
-        scoring=ScoringTable.parse(given.get("scoring", {}), "scoring"),
+        scoring=scoring,
         report=report,
     )
 
@@ -118,7 +120,9 @@ def _check_top_level_key(key: str) -> None:
     raise unknown("key", key, _KEYS)
 
 
-def _source(given: dict[str, Any], training: Training, folder: Path) -> Benchmark | UserStudent:
+def _source(
+    given: dict[str, Any], training: Training, scoring: ScoringTable, folder: Path
+) -> Benchmark | UserStudent:
     if "student" in given:
         if clashes := [f"[{table}]" for table in _BUILT_IN_ONLY if table in given]:
             raise InputError(f"student takes the place of {listing(clashes)}. Remove one or other.")
@@ -137,6 +141,7 @@ def _source(given: dict[str, Any], training: Training, folder: Path) -> Benchmar
         _chosen(given["problem"], "problem", PROBLEMS),
         _chosen(given.get("learner", {}), "learner", LEARNERS, default="lstm"),
         HeldOut.parse(given.get("held_out", {}), "held_out"),
+        metric=scoring.metric,
         **training.for_student(),
     )
 
@@ -165,6 +170,8 @@ def _with_name(options: Options, choices: Mapping[str, type]) -> dict[str, Any]:
 def _entries(items: object) -> dict[str, Entry]:
     if not isinstance(items, list | tuple) or not items:
         raise InputError(f'syllabuses must be a list, such as ["none", "uniform"]; got {items!r}.')
+    if len(items) > MAX_SYLLABUSES:
+        raise InputError(f"A study has at most {MAX_SYLLABUSES} syllabuses. Split it into several.")
     entries: dict[str, Entry] = {}
     for item in items:
         label, entry = _entry(item)
@@ -187,6 +194,11 @@ def _entry(item: object) -> tuple[object, Entry]:
     options = tidy_keys(item, "A syllabus")
     chosen, label = options.pop("name", None), options.pop("label", None)
     if isinstance(chosen, Syllabus):
+        if options:
+            raise InputError(
+                f"Give {listing(options)} to {type(chosen).__name__}(...) itself. Beside an "
+                "object, a table takes only a label."
+            )
         names = {kind: name for name, kind in SYLLABUSES.items()}
         entry = Entry(names.get(type(chosen), type(chosen).__name__), {}, chosen)
     else:

@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from syllabi.errors import InputError
+from syllabi.errors import InputError, listing
 from syllabi.plain import differences
 from syllabi.runlog.files import make_writable_folder, write_atomically
 from syllabi.runlog.log import LOG_NAME, Event, append_events, read_events
@@ -52,7 +52,7 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
     if not any(_holds_work(run) for run in folder.glob("runs/*/*/")):
         return
     try:
-        changes = _changes(saved, manifest)
+        changes, edited = _changes(saved, manifest), _edited_code(saved, manifest)
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{folder / MANIFEST_NAME} is damaged. Restore it from a copy.") from None
     if changes:
@@ -60,9 +60,9 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
             f"{folder} holds a different study: {'; '.join(changes)}. You may add seeds or "
             "syllabuses and raise the budget; for any other change, choose another folder."
         )
-    if saved.get("student_code") != manifest["student_code"] and not allow_student_change:
+    if edited and not allow_student_change:
         raise InputError(
-            f"The code of {manifest['study']['student']} has changed since the runs in {folder}. "
+            f"The code of {listing(edited)} has changed since the runs in {folder}. "
             "Choose another folder; or, if the runs made so far are still valid, pass "
             "--allow-student-change (allow_student_change=True from Python)."
         )
@@ -158,6 +158,17 @@ def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
         if after is not None and (before is None or after < before):
             changes += differences(before, after, f"training.{budget}")
     return changes
+
+
+def _edited_code(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    edited = [
+        f"syllabus {label!r}"
+        for label, code in saved["syllabus_code"].items()
+        if now["syllabus_code"].get(label) != code
+    ]
+    if saved["student_code"] != now["student_code"]:
+        edited.append(now["study"].get("student"))
+    return edited
 
 
 def _fixed_part(manifest: dict[str, Any]) -> dict[str, Any]:

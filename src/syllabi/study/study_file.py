@@ -30,10 +30,10 @@ def _locate(name: str) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
+    if Path(f"{path}.toml").is_file():  # before presets: it may be an edited copy of one
+        return Path(f"{path}.toml")
     if canonical(name) in PRESETS:
         return PRESETS[canonical(name)]
-    if Path(f"{path}.toml").is_file():
-        return Path(f"{path}.toml")
     if path.is_dir():
         raise InputError(
             f"{path} is a folder. Give the study's file or preset, and --out {path} to carry on."

@@ -55,8 +55,9 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and numbers a "
-            "decimal point; `syllabi init NAME` writes a file to start from."
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, numbers a decimal "
+            "point, and spaces must not be no-break ones, as pasted text often has. "
+            "`syllabi init NAME` writes a file to start from."
         ) from None
 
 

@@ -103,6 +103,9 @@ def test_each_task_is_validated_on_its_own_rows(tmp_path, form):
     assert len(logs.values("eval_loss")) == (form != "dict")
     run.evaluate()
     assert len(rounds(run.curriculum)) == 1
+    # Left to the garbage collector, each of the host's persistent workers takes 5 s to end.
+    run.accelerator.free_memory()
+    vars(run).pop("_eval_dataloaders", None)
 
 
 def test_a_split_serves_training_and_validation_whatever_its_labels(tmp_path):

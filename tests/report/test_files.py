@@ -13,7 +13,8 @@ from rich.console import Console
 
 from syllabi import InputError
 from syllabi.cli.report import print_report, report
-from syllabi.report import analyse, write_report
+from syllabi.report import analyse, gallery, write_report
+from syllabi.report.analysis import gather
 
 FORMULA, MARKUP = "=SUM(1,2)", "[red]<b>x</b>\x1b[2J"
 
@@ -107,6 +108,15 @@ def test_only_changed_figures_are_rendered_again_and_stale_ones_go(tmp_path):
     assert {path.stem for path in figures.glob("*.png")} == {"curves-step", "runs", "mine"}
     write_report(write_csv(source, {"a": [[5, 3]]}))
     assert (figures / "curves-step.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(("untrained", "left_out"), [(90, True), (5, False)])
+def test_an_untrained_score_far_off_the_scale_is_left_out(tmp_path, untrained, left_out):
+    source = write_csv(tmp_path / "log.csv", {"a": [[untrained, 4, 3, 2]]})
+    figure = gallery.draw(gather(source, None, None, None, None, None)).curves["step"]
+    drawn = [point["median"] for point in figure.spec["hconcat"][0]["data"]["values"]]
+    assert drawn == [untrained] * (not left_out) + [4, 3, 2]
+    assert ("left out" in figure.caption) == left_out
 
 
 def test_the_input_is_never_overwritten(tmp_path):

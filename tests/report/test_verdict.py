@@ -95,10 +95,18 @@ def test_without_a_threshold_scores_are_compared(tmp_path):
     }
     analysis = analyse(write_csv(tmp_path / "c.csv", curves), better="lower")
     a = row(analysis, "a")
-    assert (a.final, a.best, a.area, a.difference) == pytest.approx((2, 1, 8 / 3, -2))
+    assert (a.final, a.best, a.area, a.difference) == pytest.approx((2, 1, 1.5, -2))
     assert a.final_low < 2 < a.final_high
     assert (a.solved, a.restricted_mean, a.speedup) == (None, None, None)
     assert (a.compared_on, a.prob_improvement, a.result) == ("final", 1, "better")
+
+
+def test_being_evaluated_sooner_does_not_improve_the_area(tmp_path):
+    path = tmp_path / "c.csv"
+    points = {"often": [0, 1, 5, 10], "seldom": [0, 5, 10]}
+    lines = [f"{k},0,{step},{1 if step else 9}" for k, steps in points.items() for step in steps]
+    path.write_text("\n".join(["syllabus,seed,step,target", *lines]))
+    assert [r.area for r in analyse(path).summary] == [1, 1]
 
 
 def test_scores_are_all_read_where_the_shortest_finished_run_ended(tmp_path):

@@ -78,7 +78,8 @@ class Scores:
     """Each run's curve, and how far it can be read.
 
     A run that stopped because it was solved holds its last score. One that diverged takes the
-    `worst` score from then on. `reach` is where the first run to spend its budget ended.
+    `worst` score from then on. `reach` is where the first run to spend its budget ended, and by
+    `start` every run had been evaluated after some training.
     """
 
     def __init__(self, runs: Sequence[Run], setting: Setting, axis: Axis, worst: float) -> None:
@@ -96,7 +97,9 @@ class Scores:
         spent = [end for r, end in zip(self.runs, self._ends, strict=True) if r.state == "finished"]
         self.finished = bool(spent)
         self.reach = min(spent) if spent else max(self._ends, default=0.0)
-        self.times = np.unique(np.concatenate([[], *(r.curve(setting, axis)[0] for r in runs)]))
+        evaluated = [run.curve(setting, axis)[0] for run in runs]
+        self.times = np.unique(np.concatenate([[], *evaluated]))
+        self.start = max((float(t[t > 0][0]) for t in evaluated if t.any()), default=0.0)
 
     def on(self, grid: np.ndarray) -> np.ndarray:
         """Scores interpolated at `grid`, a row per run, and NaN past an incomplete run's end."""
@@ -139,7 +142,8 @@ class Panel:
         worst = seen.max() if scoring.better == "lower" else seen.min()
         self.times = {k: SolveTimes(runs, setting, axis, scoring) for k, runs in self.runs.items()}
         self.scores = {k: Scores(runs, setting, axis, worst) for k, runs in self.runs.items()}
-        self.start = min(float(s.times[0]) for s in self.scores.values() if len(s.times))
+        # A line from the untrained score would reward a syllabus just for being evaluated sooner.
+        self.start = max(scores.start for scores in self.scores.values())
         # With nothing solved, all times tie, and only the scores can tell syllabuses apart.
         self.judges_time = any(times.solved.any() for times in self.times.values())
 

@@ -19,7 +19,9 @@ def learning_curves(panels: Sequence[Panel], palette: Palette) -> Figure:
     axis, scoring = panels[0].axis, panels[0].scoring
     runs = [run for panel in panels for some in panel.runs.values() for run in some]
     few = all(len(some) <= FEW_RUNS for panel in panels for some in panel.runs.values())
+    trimmed = any(map(_untrained_dominates, panels))
     remarks = {
+        "The score before training is far off the scale, and is left out.": trimmed,
         "The dotted line counts as solved.": scoring.solved is not None,
         "A run that stopped once solved keeps its last score.": any(
             run.state == "stopped" for run in runs
@@ -32,7 +34,7 @@ def learning_curves(panels: Sequence[Panel], palette: Palette) -> Figure:
         f"Validation score against {UNITS[axis]}. Lines are medians over runs, and bands hold "
         f"{'every run' if few else 'the middle half of the runs'}."
     )
-    charts = [_chart(panel, palette, 0 if few else 0.25, len(panels)) for panel in panels]
+    charts = [_chart(panel, palette, 0 if few else 0.25, len(panels), trimmed) for panel in panels]
     return style.figure(
         f"curves-{axis}",
         " ".join([caption, *(remark for remark, applies in remarks.items() if applies)]),
@@ -40,14 +42,23 @@ def learning_curves(panels: Sequence[Panel], palette: Palette) -> Figure:
     )
 
 
-def _chart(panel: Panel, palette: Palette, tail: float, panels: int) -> Spec:
+def _untrained_dominates(panel: Panel) -> bool:
+    """Whether the scores before any training would take up most of the scale."""
+    curves = [run.curve(panel.setting, panel.axis) for runs in panel.runs.values() for run in runs]
+    times, scores = np.concatenate(curves, axis=1)
+    trained = scores[times > 0]
+    # With only one evaluation a run after training, there would be no line left to draw.
+    return len(trained) >= 2 * len(curves) and bool(0 < 2 * np.ptp(trained) < np.ptp(scores))
+
+
+def _chart(panel: Panel, palette: Palette, tail: float, panels: int, trimmed: bool) -> Spec:
     end = max(float(scores.times.max(initial=0)) for scores in panel.scores.values())
     points = max(30, min(MOST_POINTS, 4_000 // len(panel.scores)))
     rows = [
         {"id": index, "syllabus": printable(label), **point}
         for index, (label, scores) in enumerate(panel.scores.items())
         if len(scores.times)
-        for point in _points(scores, end, points, tail)
+        for point in _points(scores, scores.start * trimmed, end, points, tail)
     ]
     points_of = Counter(row["id"] for row in rows)
     alone = [row for row in rows if points_of[row["id"]] == 1]  # which a line would not show
@@ -113,10 +124,10 @@ def _legend(palette: Palette) -> Spec:
     }
 
 
-def _points(scores: Scores, end: float, most: int, tail: float) -> Iterator[Spec]:
+def _points(scores: Scores, start: float, end: float, most: int, tail: float) -> Iterator[Spec]:
     """Quantiles over runs, as far as the first run to spend its budget, so that none drops out."""
     end = min(end, scores.reach)
-    grid = np.unique(np.append(scores.times[scores.times < end], end))
+    grid = np.unique(np.append(scores.times[(start <= scores.times) & (scores.times < end)], end))
     if len(grid) > most:
         grid = np.linspace(grid[0], end, most)
     values = scores.on(grid)

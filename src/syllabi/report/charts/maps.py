@@ -29,7 +29,8 @@ Shade = Callable[[np.ndarray], np.ndarray]
 
 def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> dict[str, Figure]:
     """A figure for each record that has trained, with one scale of scores for them all."""
-    scores = np.concatenate([[], *(r.scores[np.isfinite(r.scores)] for r in records)])
+    scores = np.concatenate([[], *(r.scores[r.curves["step"] > 0].ravel() for r in records)])
+    scores = scores[np.isfinite(scores)]
     scale = _score_scale(scores, scoring) if len(scores) else None
     return {r.syllabus: _figure(r, scale) for r in records if r.draws.any()}
 

@@ -78,6 +78,17 @@ def test_more_comparisons_need_more_evidence(tmp_path):
     assert "Too few seeds" in verdict(tmp_path, steps | {"b": steps["none"]})[0]
 
 
+def test_a_winner_in_both_settings_is_named_once_and_losers_briefly(tmp_path):
+    for seed in range(5):
+        for label, step in ("none", 5), ("fast", 2), ("slow", 9):
+            write_run(tmp_path, label, seed, solving_at(step))
+    said = analyse(tmp_path, baseline="none").verdict
+    assert said[0].endswith(
+        '"fast" beat the baseline "none" on the target task and over all tasks.'
+    )
+    assert said[1].endswith('"slow" lost to the baseline.')
+
+
 def test_the_verdict_is_on_compute_when_steps_disagree(tmp_path):
     write_manifest(tmp_path, ["none", "cheap"], range(5), steps=10)
     for seed in range(5):

@@ -71,13 +71,13 @@ def _headline(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contes
         return "No verdict, as there are not yet scores for both a baseline and another syllabus."
     basis = f"at equal {UNITS[panels[0].axis]}"
     for result, verb in ("better", "beat"), ("worse", "lost to"):
-        clauses = [
-            f"{series(quoted(c.syllabus) for c in decided)} {verb} the baseline "
-            f"{quoted(decided[0].baseline)} {SETTING_PHRASES[panel.setting]}"
-            for panel in panels
-            if (decided := [c for c in contests if c.panel is panel and c.result == result])
-        ]
-        if clauses:
+        claims: dict[str, list[str]] = {}
+        for panel in panels:
+            if decided := [c for c in contests if c.panel is panel and c.result == result]:
+                who = series(quoted(contest.syllabus) for contest in decided)
+                claim = f"{who} {verb} the baseline {quoted(decided[0].baseline)}"
+                claims.setdefault(claim, []).append(SETTING_PHRASES[panel.setting])
+        if clauses := [f"{claim} {' and '.join(where)}" for claim, where in claims.items()]:
             opening = capitalised(basis) + "," if result == "better" else f"No winner {basis}:"
             return f"{opening} {'; '.join(clauses)}."
     comparisons = family_size(panels)
@@ -120,7 +120,7 @@ def _observed(panel: Panel) -> Iterator[str]:
 
 
 def _effects(contests: Sequence[Contest]) -> Iterator[str]:
-    """The size of the largest established gain and loss, else of the largest apparent gain."""
+    """The size of the largest established gain, else loss, else of the largest apparent gain."""
     ranked = sorted(contests, key=_gain, reverse=True)
     better = [contest for contest in ranked if contest.result == "better"]
     worse = [contest for contest in ranked if contest.result == "worse"]
@@ -131,7 +131,9 @@ def _effects(contests: Sequence[Contest]) -> Iterator[str]:
         yield f"the best result could be chance: {_effect(ranked[0])}."
     elif ranked and not worse:
         yield f"no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
-    if worse:
+    if worse and better:
+        yield f"{series(quoted(contest.syllabus) for contest in worse)} lost to the baseline."
+    elif worse:
         others = series(quoted(contest.syllabus) for contest in worse[:-1])
         yield f"{_effect(worse[-1])}." + f" {others} also did worse." * bool(others)
 

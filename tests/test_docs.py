@@ -8,8 +8,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from studies import TOY
 
+from studies import TOY
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.study.facts import benchmark_facts
 from syllabi.study.plan import make_plan

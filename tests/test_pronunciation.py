@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from studies import curves
 
 import syllabi as sy
+from studies import curves
 
 EXAMPLE = Path(__file__).parents[1] / "examples/pronunciation.py"
 

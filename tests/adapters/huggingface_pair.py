@@ -1,13 +1,13 @@
 """What each of two ranks does for test_huggingface_ddp, in the Trainer and in GRPO."""
 
 import torch.distributed as dist
+
+import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import evaluating, saving, sequences, trainer
 from adapters.listening import Listener
 from adapters.loader_helpers import serve_pair
 from adapters.trl_toys import SIGNALS, grpo, prompts
-
-import syllabi as sy
 from syllabi.adapters.recording import Recorder
 
 # One row a rank in each micro-batch, so that a group of four spans both.

@@ -2,10 +2,10 @@
 
 import lightning
 import torch
-from adapters.loader_helpers import TASK_OF, TASKS
 from torch.utils.data import DataLoader, TensorDataset
 
 import syllabi as sy
+from adapters.loader_helpers import TASK_OF, TASKS
 from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 
 ROWS = TensorDataset(torch.arange(90))

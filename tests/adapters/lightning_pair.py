@@ -3,11 +3,11 @@
 import warnings
 from functools import partial
 
-from adapters.lightning_helpers import Tiny, fit
-from adapters.loader_helpers import BANDIT, GATED, SCORING, serve_pair
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import ModelParallelStrategy
 
+from adapters.lightning_helpers import Tiny, fit
+from adapters.loader_helpers import BANDIT, GATED, SCORING, serve_pair
 from syllabi.adapters.recording import Recorder
 
 fit_pair = partial(

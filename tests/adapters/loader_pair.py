@@ -3,6 +3,8 @@
 import math
 
 import torch
+
+import syllabi as sy
 from adapters.loader_helpers import (
     GATED,
     SCORING,
@@ -13,8 +15,6 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
-
-import syllabi as sy
 from syllabi.adapters.recording import Recorder
 
 

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 import torch
+
 from adapters.listening import example
 from adapters.loader_helpers import run_twice
 

@@ -4,11 +4,11 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from adapters.gymnasium_toys import LENGTHS, Corridor, corridor, corridors, play, play_vector
-from adapters.listening import Listener, example, from_catalogue, heard
 from gymnasium.vector import AutoresetMode
 
 import syllabi as sy
+from adapters.gymnasium_toys import LENGTHS, Corridor, corridor, corridors, play, play_vector
+from adapters.listening import Listener, example, from_catalogue, heard
 from syllabi.adapters.gymnasium import ApplyTask, CurriculumEnv, CurriculumVectorEnv
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs

@@ -5,12 +5,12 @@ import copy
 import numpy as np
 import pytest
 import torch
-from adapters import huggingface_toys as toys
-from adapters.huggingface_toys import LEVELS, evaluating, levels_of, sequences, steps_of, trainer
-from adapters.listening import Listener, example, from_catalogue, heard, rounds
 from datasets import Dataset
 
 import syllabi as sy
+from adapters import huggingface_toys as toys
+from adapters.huggingface_toys import LEVELS, evaluating, levels_of, sequences, steps_of, trainer
+from adapters.listening import Listener, example, from_catalogue, heard, rounds
 from syllabi.adapters.huggingface import CurriculumTrainer
 from syllabi.adapters.recording import Recorder
 from syllabi.adapters.splits import by_label

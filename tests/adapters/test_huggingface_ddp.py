@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
+
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import levels_of, steps_of
 from adapters.loader_helpers import run_pair
-
 from syllabi.runlog.records import read_runs
 
 

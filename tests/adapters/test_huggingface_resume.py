@@ -5,11 +5,11 @@ import json
 import pytest
 import torch
 import transformers
+
+import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import evaluating, saving, sequences, trainer
 from adapters.listening import Listener, heard
-
-import syllabi as sy
 from syllabi.adapters.huggingface import CurriculumTrainer
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs

@@ -3,6 +3,11 @@ from functools import partial
 
 import pytest
 import torch
+from lightning.pytorch.callbacks import GradientAccumulationScheduler
+from lightning.pytorch.loggers import CSVLogger
+from torch.utils.data import DataLoader
+
+import syllabi as sy
 from adapters.lightning_helpers import ROWS, Listener, Tiny, fit, new_trainer, validation_loaders
 from adapters.loader_helpers import (
     BANDIT,
@@ -14,11 +19,6 @@ from adapters.loader_helpers import (
     new_loader,
     train,
 )
-from lightning.pytorch.callbacks import GradientAccumulationScheduler
-from lightning.pytorch.loggers import CSVLogger
-from torch.utils.data import DataLoader
-
-import syllabi as sy
 from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs

@@ -1,6 +1,6 @@
 import pytest
-from adapters.loader_helpers import run_pair
 
+from adapters.loader_helpers import run_pair
 from syllabi.runlog.records import read_runs
 
 

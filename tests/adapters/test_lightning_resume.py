@@ -1,11 +1,11 @@
 import lightning
 import pytest
 import torch
-from adapters.lightning_helpers import ROWS, Tiny, fit, new_trainer, validation_loaders
-from adapters.loader_helpers import BANDIT, GATED, SCORING, TASK_OF, TASKS
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 import syllabi as sy
+from adapters.lightning_helpers import ROWS, Tiny, fit, new_trainer, validation_loaders
+from adapters.loader_helpers import BANDIT, GATED, SCORING, TASK_OF, TASKS
 from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs

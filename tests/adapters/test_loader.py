@@ -7,6 +7,9 @@ from collections import Counter, namedtuple
 import numpy as np
 import pytest
 import torch
+from torch.utils.data import TensorDataset, default_collate
+
+import syllabi as sy
 from adapters.loader_helpers import (
     BANDIT,
     EVERY_SYLLABUS,
@@ -19,9 +22,6 @@ from adapters.loader_helpers import (
     train,
     train_into_file,
 )
-from torch.utils.data import TensorDataset, default_collate
-
-import syllabi as sy
 from syllabi.adapters.dataloader import CurriculumLoader
 
 Pair = namedtuple("Pair", "left right")

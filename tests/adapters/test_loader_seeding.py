@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 import torch
-from adapters.loader_helpers import TASK_OF, TASKS, Augmented, global_generators, new_loader, train
 
 import syllabi as sy
+from adapters.loader_helpers import TASK_OF, TASKS, Augmented, global_generators, new_loader, train
 from syllabi.adapters.generators import WATCH_EVERY, WATCHED_ROWS, seeded
 
 

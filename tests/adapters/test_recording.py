@@ -5,6 +5,8 @@ import sys
 
 import numpy as np
 import pytest
+
+import syllabi as sy
 from adapters.loader_helpers import (
     BANDIT,
     GATED,
@@ -14,8 +16,6 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
-
-import syllabi as sy
 from syllabi.adapters.hosts import figures, require_host, require_needs
 from syllabi.adapters.recording import Recorder
 from syllabi.report import write_report

@@ -6,11 +6,11 @@ import datasets
 import numpy as np
 import pytest
 import torch
-from adapters.loader_helpers import TASK_OF, TASKS, new_loader, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import syllabi as sy
+from adapters.loader_helpers import TASK_OF, TASKS, new_loader, train
 from syllabi.adapters.dataloader import CurriculumLoader
 from syllabi.adapters.rows import Rows, row_tasks, spread
 

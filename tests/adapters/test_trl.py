@@ -4,12 +4,12 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+
+import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import LEVELS, evaluating, levels_of, saving
 from adapters.listening import Listener, example, from_catalogue, heard, rounds
 from adapters.trl_toys import GROUP, SIGNALS, groups_of, grpo, prompts
-
-import syllabi as sy
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
 from syllabi.syllabuses.catalogue import SYLLABUSES

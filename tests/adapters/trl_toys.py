@@ -1,10 +1,10 @@
 """A tiny GRPO run in which each prompt is its own row number."""
 
-from adapters.huggingface_toys import LEVELS, QUIET, ROWS_PER_LEVEL, gpt, tokenizer
 from datasets import Dataset
 from trl import GRPOConfig
 
 import syllabi as sy
+from adapters.huggingface_toys import LEVELS, QUIET, ROWS_PER_LEVEL, gpt, tokenizer
 from syllabi.adapters.trl import CurriculumGRPOTrainer
 
 DIGITS = "0123456789"

@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 import pytest
-from studies import syllabi, write_study
 
+from studies import syllabi, write_study
 from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.cli import main
@@ -21,7 +21,7 @@ def test_list_shows_every_choice_with_its_options(capsys):
         assert f" {name}" in listed
 
 
-@pytest.mark.parametrize(("name", "runs"), [("mine", 20), ("paper-copy.toml", 60)])
+@pytest.mark.parametrize(("name", "runs"), [("mine", 24), ("paper-copy.toml", 60)])
 def test_init_writes_a_valid_study_and_never_overwrites(tmp_path, monkeypatch, name, runs):
     monkeypatch.chdir(tmp_path)
     assert main(["init", name]) == 0
@@ -65,7 +65,7 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(tmp_path):
 def test_help_and_refusals_load_nothing_heavy(arguments):
     code = (
         f"import sys; from syllabi.cli import main; main({arguments}); "
-        "print({'torch', 'scipy', 'altair', 'distributed'} & set(sys.modules))"
+        "print({'torch', 'scipy', 'vl_convert', 'distributed'} & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.splitlines()[-1] == "set()"

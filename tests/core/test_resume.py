@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from syllabuses.table import ALL, TASKS, drive
 
 import syllabi as sy
+from syllabuses.table import ALL, TASKS, drive
 
 CARRY_ON = """
 import json, sys

@@ -9,9 +9,9 @@ import json
 from pathlib import Path
 
 import pytest
-from syllabuses.table import BY_NAME, TASKS, drive
 
 import syllabi as sy
+from syllabuses.table import BY_NAME, TASKS, drive
 
 FOLDER = Path(__file__).parent / "states"
 

@@ -4,9 +4,9 @@ import json
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from report.synthetic import write_manifest, write_run
 
 import syllabi as sy
+from report.synthetic import write_manifest, write_run
 from syllabi.report import gallery
 from syllabi.report.analysis import gather
 

@@ -1,8 +1,8 @@
 """Runs that were never solved, stopped early, diverged, failed or have not ended."""
 
 import pytest
-from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 
+from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 from syllabi.report import analyse
 
 

@@ -1,8 +1,8 @@
 """CSV files as people and spreadsheets save them."""
 
 import pytest
-from report.synthetic import row
 
+from report.synthetic import row
 from syllabi import InputError
 from syllabi.report import analyse
 

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 import cyclopts
 import pytest
-from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 from rich.console import Console
 
+from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 from syllabi import InputError
 from syllabi.cli.report import print_report, report
 from syllabi.report import analyse, gallery, write_report

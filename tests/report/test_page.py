@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
-from report.synthetic import write_toy_study
 
 import syllabi as sy
+from report.synthetic import write_toy_study
 from syllabi.report import write_report
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"']+{{7*7}}"

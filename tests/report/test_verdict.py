@@ -4,9 +4,9 @@ import dataclasses
 import re
 
 import pytest
-from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 
 import syllabi as sy
+from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 from syllabi.report import analyse
 
 

@@ -1,4 +1,5 @@
 import pytest
+
 from studies import syllabi, write_study
 
 

@@ -3,9 +3,9 @@ import os
 import numpy as np
 import pytest
 import torch
-from studies import TOY
 
 import syllabi as sy
+from studies import TOY
 
 
 class Sound(sy.Student):

@@ -8,9 +8,9 @@ import urllib.request
 
 import pytest
 from distributed import Client, LocalCluster
-from studies import TOY, curves, logs, start, syllabi, wait_until
 
 import syllabi as sy
+from studies import TOY, curves, logs, start, syllabi, wait_until
 
 
 @pytest.fixture(scope="module")

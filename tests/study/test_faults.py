@@ -8,8 +8,8 @@ import signal
 import psutil
 import pytest
 import torch
-from studies import curves, has_ended, logs, start, syllabi, wait_until
 
+from studies import curves, has_ended, logs, start, syllabi, wait_until
 from syllabi.study.progress import read_status
 
 FIRST_RUN = "runs/look-back-and-forward/seed-0"

@@ -7,9 +7,9 @@ from functools import partial
 
 import pytest
 import torch
-from studies import TOY
 
 import syllabi as sy
+from studies import TOY
 from syllabi.study.fingerprint import fingerprint, summarise
 
 SCRIPT = """\

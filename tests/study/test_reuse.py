@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from studies import logs, syllabi
 
 import syllabi as sy
+from studies import logs, syllabi
 from syllabi.cli import main
 
 GROWN = [

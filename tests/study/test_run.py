@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from studies import SMALL, TOY, timeless
 
+from studies import SMALL, TOY, timeless
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.study import checkpoints
 from syllabi.study.facts import benchmark_facts, facts_of

@@ -1,6 +1,6 @@
 import pytest
-from studies import SMALL, TOY, write_study
 
+from studies import SMALL, TOY, write_study
 from syllabi.cli import main
 from syllabi.study.facts import benchmark_facts
 from syllabi.study.plan import make_plan

@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from studies import TOY, has_ended, logs, syllabi, wait_until, write_study
 
 import syllabi as sy
+from studies import TOY, has_ended, logs, syllabi, wait_until, write_study
 
 STUDY = """\
 student = "model.py:Toy"

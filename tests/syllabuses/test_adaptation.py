@@ -5,9 +5,9 @@ import statistics
 from typing import NamedTuple
 
 import pytest
-from syllabuses.simulated_learner import ADAPTIVE, SimulatedLearner
 
 import syllabi as sy
+from syllabuses.simulated_learner import ADAPTIVE, SimulatedLearner
 
 SEEDS = range(3)
 FORGOTTEN = 2

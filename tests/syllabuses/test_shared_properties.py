@@ -6,10 +6,10 @@ import pickle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from syllabuses.table import ALL, BY_NAME, TASKS, drive
 
 import syllabi as sy
 from syllabi.syllabuses.catalogue import SYLLABUSES
+from syllabuses.table import ALL, BY_NAME, TASKS, drive
 
 every_syllabus = pytest.mark.parametrize("syllabus", ALL.values(), ids=ALL)
 quick = settings(max_examples=5, derandomize=True, deadline=None, database=None)

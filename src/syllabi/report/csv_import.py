@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from syllabi.errors import InputError, unknown
-from syllabi.report.curves import AXES, COLUMNS, MAX_SYLLABUSES, Curves, Run, Seed
+from syllabi.report.curves import AXES, COLUMNS, Curves, Run, Seed
 from syllabi.report.labels import check_labels
 from syllabi.report.numerals import CellError, read_numbers
 from syllabi.report.sheets import Sheet, describe_header, read_sheet, unguarded
 from syllabi.report.wording import quoted
+from syllabi.runlog.records import MAX_SYLLABUSES
 from syllabi.scoring import SETTINGS
 
 MAX_SEEDS = 1_000

@@ -14,7 +14,6 @@ Seed = int | str
 
 AXES: tuple[Axis, ...] = ("step", "compute", "seconds")
 COLUMNS = ("syllabus", "seed", "step", "target", "multi", "compute", "seconds")
-MAX_SYLLABUSES = 200
 
 # "finished" spent its budget, "stopped" ended early because it was solved, and "unknown" has no
 # recorded ending: `infer_endings` replaces it.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from syllabi.errors import InputError
-from syllabi.report.curves import AXES, MAX_SYLLABUSES, Axis, Curves, Run, Seed, State
+from syllabi.report.curves import AXES, Axis, Curves, Run, Seed, State
 from syllabi.report.diagnoses import Finding, diagnose
 from syllabi.report.wording import count, run_list
 from syllabi.runlog.log import LOG_NAME
-from syllabi.runlog.records import MANIFEST_NAME, RunRecord, read_manifest, read_run
+from syllabi.runlog.records import MANIFEST_NAME, MAX_SYLLABUSES, RunRecord, read_manifest, read_run
 from syllabi.scoring import SETTINGS, Scoring
 
 RunKey = tuple[str, Seed]

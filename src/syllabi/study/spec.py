@@ -20,7 +20,7 @@ from syllabi.syllabuses.catalogue import SYLLABUSES
 
 MAX_RUNS = 100_000
 MAX_SEED = 2**32 - 1
-DEFAULT_SEEDS = 5
+DEFAULT_SEEDS = 6  # the fewest that can name a winner among the default syllabuses
 DEFAULT_SYLLABUSES = (
     "none",
     "uniform",

@@ -6,6 +6,7 @@ Run it on a machine that is doing nothing else.
 """
 
 import itertools
+import os
 import statistics
 import subprocess
 import sys
@@ -80,7 +81,7 @@ def training() -> Iterator[Row]:
     ]:
         shorter = ["problem.max_length=10"] if "Copy 10" in name else []
         run = new_run(preset, "none", *changes, *shorter)
-        ratio, bare = side_by_side(run.train_step, bare_loop(run), times, rounds=40)
+        ratio, bare = side_by_side(run.train_step, bare_loop(run), times, rounds=100)
         measured = f"{1 / ratio:.2f} (a bare step takes {bare * 1e3:.0f} ms)"
         yield f"Training rate over a bare loop's, {name}", f"at least {target:.2f}", measured
 
@@ -153,13 +154,15 @@ def memory() -> Iterator[Row]:
 
 def start_up() -> Iterator[Row]:
     command = str(Path(sys.executable).with_name("syllabi"))
+    # An installed package has its bytecode, so the first call may write it.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     for what, arguments in {
         "`syllabi --help`": ["--help"],
         "Refusing a bad study file": ["run", "quickstart", "--set", "problem.bits=0"],
     }.items():
 
         def call(arguments: list[str] = arguments) -> None:
-            subprocess.run([command, *arguments], capture_output=True)
+            subprocess.run([command, *arguments], capture_output=True, env=environment)
 
         yield what, "under 0.5 s", f"{statistics.median(seconds(call) for _ in range(9)):.2f} s"
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.benchmarks.packing import pack
@@ -39,9 +40,13 @@ class SequenceStudent(Student):
 
     def train(self, draw: Draw) -> Metrics:
         metrics = self._forward(draw)
-        self.optimiser.zero_grad()
+        for weight in self._weights:  # zero_grad(), without its profiling hooks
+            weight.grad = None
         metrics["loss"].backward()
-        norm = torch.nn.utils.clip_grad_norm_(self._weights, self._benchmark.clip_norm)
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        norm, limit = get_total_norm(gradients), self._benchmark.clip_norm
+        if self._device.type != "cpu" or norm > limit:  # on a GPU, looking would mean waiting
+            clip_grads_with_norm_(self._weights, limit, norm)
         self.optimiser.step()
         return metrics | {"loss": metrics["loss"].detach(), "grad_norm": norm}
 

@@ -1,6 +1,6 @@
 """Compares CurriculumLoader with a plain shuffled DataLoader, and sizes it on 10 million rows.
 
-    python bench/loader.py [--seconds 2] [--rows 10000000] [--cpu-time]
+    python bench/loader.py [--seconds 4] [--rows 10000000] [--cpu-time]
 
 The two loaders take turns, and each ratio is the median over those turns. The exit status is 1
 if a ratio is below 0.9, the start takes 10 s, a row takes over 16 bytes or the state grows.
@@ -25,7 +25,7 @@ import syllabi as sy
 from syllabi.adapters.dataloader import CurriculumLoader
 
 TASKS = 10
-TURNS = 20
+TURNS = 40
 SPEED_ROWS = 100_000
 
 
@@ -151,7 +151,7 @@ def measure_scale(rows: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=2, help="per loader and line of the table")
+    parser.add_argument("--seconds", type=float, default=4, help="per loader and line of the table")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; no workers")
     arguments = parser.parse_args()

@@ -52,6 +52,7 @@ class Curriculum:
         self.needs = _checked_needs(syllabus)
         self._open = OpenDraws([])
         self._unheard = {kind for kind in _FEEDBACK_CALLS if getattr(self.needs, kind)}
+        self._checked = b"", np.empty(0)  # the last distribution, and its running sum
         self._state = State(tasks, np.random.Generator(np.random.PCG64(self.seed)))
         syllabus.start(self._state)
 
@@ -186,9 +187,13 @@ class Curriculum:
     def _weights(self, state: State) -> tuple[np.ndarray, np.ndarray]:
         weights = np.asarray(self.syllabus.distribution(state), np.float64)
         if weights.shape == (len(self.tasks),):
+            content = weights.tobytes()
+            if content == self._checked[0]:  # most syllabuses change seldom
+                return weights, self._checked[1]
             # On short arrays, these take a fraction of the time of cumsum() and min().
             cumulative = np.add.accumulate(weights)
             if 0 < cumulative.item(-1) < math.inf and weights.item(weights.argmin()) >= 0:
+                self._checked = content, cumulative
                 return weights, cumulative
         raise InputError(
             f"{self._name}.distribution() must return {len(self.tasks)} finite weights, none "

@@ -54,10 +54,10 @@ def test_a_mistake_exits_with_2_and_no_traceback(tmp_path, arguments, message):
 
 
 def test_a_dry_run_lists_the_runs_and_writes_nothing(tmp_path):
-    result = syllabi("run", write_study(tmp_path), "--dry-run", "--set", "seeds=3", cwd=tmp_path)
+    result = syllabi("run", write_study(tmp_path), "--dry-run", "--set", "seeds=4", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    assert re.search(r"prediction-gain +0, 1, 2 +\d+ s", result.stdout)
-    assert re.search(r"6 runs, \d+ at a time: about \d+ s.* [kM]B", result.stdout)
+    assert re.search(r"prediction-gain +0 to 3 +\d+ s", result.stdout)
+    assert re.search(r"8 runs, \d+ at a time: about \d+ s.* [kM]B", result.stdout)
     assert [path.name for path in tmp_path.iterdir()] == ["small.toml"]
 
 

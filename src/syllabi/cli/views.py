@@ -83,7 +83,7 @@ def print_forecast(forecast: "Forecast") -> None:
     table = _plain_table("syllabus", "seeds to run", "time a run", "disk a run")
     for label, seeds, each in forecast.rows:
         spread = _range(each.least_seconds, each.most_seconds)
-        table.add_row(label, listing(seeds, 10), spread, filesize.decimal(int(each.disk_bytes)))
+        table.add_row(label, _seeds(seeds), spread, filesize.decimal(int(each.disk_bytes)))
     out.print(table)
     total = forecast.total
     out.print(
@@ -131,6 +131,11 @@ def _overview(runs: Sequence[RunProgress]) -> str:
 def _tally(runs: Sequence[RunProgress]) -> str:
     counts = Counter(run.state for run in runs)
     return f"{len(runs):,} runs: " + ", ".join(f"{n:,} {state}" for state, n in counts.items())
+
+
+def _seeds(seeds: Sequence[int]) -> str:
+    unbroken = len(seeds) > 3 and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds)))
+    return f"{seeds[0]} to {seeds[-1]}" if unbroken else listing(seeds, 10)
 
 
 def _score(score: float | None) -> str:

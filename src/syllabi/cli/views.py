@@ -87,7 +87,7 @@ def print_forecast(forecast: "Forecast") -> None:
     out.print(table)
     total = forecast.total
     out.print(
-        f"{forecast.runs:,} runs, {forecast.workers} at a time: about "
+        f"{_runs(forecast.runs)}, {forecast.workers} at a time: about "
         f"{_range(total.least_seconds, total.most_seconds)} and "
         f"{filesize.decimal(int(total.disk_bytes))}, if each uses its whole budget. "
         "A range runs from the pace of the first draws to that of the target. Nothing was written."
@@ -130,7 +130,11 @@ def _overview(runs: Sequence[RunProgress]) -> str:
 
 def _tally(runs: Sequence[RunProgress]) -> str:
     counts = Counter(run.state for run in runs)
-    return f"{len(runs):,} runs: " + ", ".join(f"{n:,} {state}" for state, n in counts.items())
+    return f"{_runs(len(runs))}: " + ", ".join(f"{n:,} {state}" for state, n in counts.items())
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count:,} runs"
 
 
 def _seeds(seeds: Sequence[int]) -> str:

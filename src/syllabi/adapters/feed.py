@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from syllabi import plain
 from syllabi.adapters.fetching import Fetcher, Order
+from syllabi.adapters.hosts import require_curriculum
 from syllabi.adapters.ranks import Ranks, combine, numbers
 from syllabi.adapters.recording import Recorder, attached
 from syllabi.adapters.rows import PerRow, Rows, spread, stable_generator
@@ -66,10 +67,7 @@ class Feed:
         seed_sparingly: bool = False,
         **options: Any,
     ) -> None:
-        if not isinstance(curriculum, Curriculum):
-            raise InputError(
-                f"curriculum must be like Curriculum(tasks, syllabus); got {curriculum!r:.60}."
-            )
+        require_curriculum(curriculum)
         check_number("The loader", "batch_size", batch_size, whole=True, at_least=1)
         if mixed and curriculum.needs.training:
             raise InputError(

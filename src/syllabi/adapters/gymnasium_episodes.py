@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from syllabi.adapters.hosts import figures, require_needs
+from syllabi.adapters.hosts import figures, require_curriculum, require_needs
 from syllabi.adapters.recording import Recorder, attached
 from syllabi.curriculum import Curriculum
 from syllabi.draws import Draw
@@ -67,10 +67,7 @@ class FollowsCurriculum:
     def _follow(
         self, curriculum: Curriculum, record: Recorder | None, lanes: int, metrics: Iterable[str]
     ) -> None:
-        if not isinstance(curriculum, Curriculum):
-            raise InputError(
-                f"curriculum must be like Curriculum(tasks, syllabus); got {curriculum!r:.60}."
-            )
+        require_curriculum(curriculum)
         cure = (
             "Say what counts as success, with ApplyTask(..., success=)."
             if "success" in curriculum.needs.training

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
-from syllabi.adapters.hosts import figures, require_host
+from syllabi.adapters.hosts import figures, require_curriculum, require_host
 from syllabi.adapters.huggingface_validation import Validation
 from syllabi.adapters.ranks import Ranks
 from syllabi.adapters.recording import Recorder, attached
@@ -49,10 +49,7 @@ class TrainerBase(Trainer):
         record: Recorder | None = None,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(curriculum, Curriculum):
-            raise InputError(
-                f"curriculum must be like Curriculum(tasks, syllabus); got {curriculum!r:.60}."
-            )
+        require_curriculum(curriculum)
         self.curriculum = curriculum
         self._record = attached(record, curriculum)
         self._task_of, self._eval_task_of = task_of, eval_task_of

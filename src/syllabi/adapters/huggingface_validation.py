@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from torch.utils.data import Subset
-
 from syllabi.adapters.hosts import metric_names
-from syllabi.adapters.rows import RowTasks, is_hugging_face
+from syllabi.adapters.rows import RowTasks
 from syllabi.curriculum import Curriculum
 from syllabi.errors import InputError, listing
 from syllabi.scoring import Scoring
@@ -47,20 +44,13 @@ class Validation:
     def split(self, dataset: Any, task_of: RowTasks) -> None:
         """Use one dataset. The host evaluates it whole, so a task's score takes its own pass."""
         tasks = self._curriculum.tasks
-        counts = np.bincount(task_of.indices, minlength=len(tasks))
-        if empty := [repr(tasks[index]) for index in np.flatnonzero(counts == 0).tolist()]:
+        if empty := task_of.empty_tasks():
             raise InputError(
                 f"{self.demand}, and no row of eval_dataset has the task {listing(empty)}. "
                 "Hold out some rows of every task."
             )
-        by_task = np.split(np.argsort(task_of.indices, kind="stable"), counts.cumsum()[:-1])
         self.names = dict(zip(tasks, metric_names(tasks), strict=True))
-        self.datasets = {
-            name: dataset.select(rows)
-            if is_hugging_face(dataset)
-            else Subset(dataset, rows.tolist())
-            for name, rows in zip(self.names.values(), by_task, strict=True)
-        }
+        self.datasets = {self.names[task]: part for task, part in task_of.divide(dataset).items()}
 
     def unscored(self) -> list[Any]:
         """The tasks wanted now that the host's own evaluation leaves out."""

@@ -33,6 +33,26 @@ class RowTasks(Sequence[Any]):
     def __len__(self) -> int:
         return len(self.indices)
 
+    def counts(self) -> np.ndarray:
+        """How many rows each task has."""
+        return np.bincount(self.indices, minlength=len(self.tasks))
+
+    def divide(self, dataset: Any) -> dict[Any, Any]:
+        """Each task's part of `dataset`, whose rows these are."""
+        from torch.utils.data import Subset  # the rest of this module needs no PyTorch
+
+        groups = np.split(np.argsort(self.indices, kind="stable"), self.counts().cumsum()[:-1])
+        return {
+            task: dataset.select(group)
+            if is_hugging_face(dataset)
+            else Subset(dataset, group.tolist())
+            for task, group in zip(self.tasks, groups, strict=True)
+        }
+
+    def empty_tasks(self) -> list[str]:
+        """The tasks with no row, as an error would name them."""
+        return [repr(self.tasks[index]) for index in np.flatnonzero(self.counts() == 0).tolist()]
+
 
 class Rows:
     """A dataset's row numbers by task, in 8 bytes a row.
@@ -42,13 +62,14 @@ class Rows:
     """
 
     def __init__(self, dataset: Any, tasks: Tasks, task_of: PerRow, seed: int) -> None:
-        indices = row_tasks(dataset, tasks, task_of).indices
+        by_row = row_tasks(dataset, tasks, task_of)
+        indices = by_row.indices
         self.seed = seed
-        self.counts = np.bincount(indices, minlength=len(tasks))
-        if empty := [repr(tasks[index]) for index in np.flatnonzero(self.counts == 0).tolist()]:
+        self.counts = by_row.counts()
+        if not self.counts.all():
             raise InputError(
-                f"No row has the task {listing(empty)}. Remove it from the curriculum's tasks, "
-                "or give it rows."
+                f"No row has the task {listing(by_row.empty_tasks())}. Remove it from the "
+                "curriculum's tasks, or give it rows."
             )
         self._checksum = zlib.crc32(np.ascontiguousarray(indices).data)
         self._sizes: list[int] = self.counts.tolist()

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset
 
 from syllabi.adapters import rows
 from syllabi.adapters.row_scores import Score, length, model_loss, read_scores
@@ -38,20 +38,13 @@ class Split:
                 "These tasks were not made from a column or a function, so divide() needs each "
                 "row's label or score as its second argument."
             )
-        indices = self._assign(dataset, self._rule if values is None else values).indices
-        counts = np.bincount(indices, minlength=len(self.tasks))
-        if empty := [repr(self.tasks[index]) for index in np.flatnonzero(counts == 0).tolist()]:
+        task_of = self._assign(dataset, self._rule if values is None else values)
+        if empty := task_of.empty_tasks():
             raise InputError(
                 f"This dataset has no row of the task {listing(empty)}. "
                 "Use more rows, or fewer tasks."
             )
-        groups = np.split(np.argsort(indices, kind="stable"), counts.cumsum()[:-1])
-        return {
-            task: dataset.select(group)
-            if rows.is_hugging_face(dataset)
-            else Subset(dataset, group.tolist())
-            for task, group in zip(self.tasks, groups, strict=True)
-        }
+        return task_of.divide(dataset)
 
 
 def by_label(dataset: Any, label: PerRow, *, order: Iterable[Any] | None = None) -> Split:

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-slow lint bench
+.PHONY: quickstart test test-slow lint bench evidence rerun-evidence
 
 quickstart: .venv/has-syllabi
 	$(BIN)/syllabi run quickstart
@@ -20,6 +20,12 @@ lint: .venv/has-dev
 
 bench: .venv/has-dev
 	$(BIN)/python bench/speed.py
+
+evidence: .venv/has-syllabi
+	$(BIN)/python -m evidence.build
+
+rerun-evidence: .venv/has-syllabi
+	$(BIN)/python -m evidence.rerun
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("syllabi needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'

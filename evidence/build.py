@@ -1,0 +1,59 @@
+"""Rebuilds the tables and figures of docs/replication.md from evidence/curves.
+
+    python -m evidence.build
+
+Each table follows a comment that names it. The words around them are not touched.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import vl_convert
+
+from evidence import results, tables
+from evidence.claims import CLAIMS
+from evidence.studies import SUITE
+from syllabi.report.charts.learning import learning_curves
+from syllabi.report.charts.style import Figure, Palette
+
+PAGE = Path(__file__).parents[1] / "docs/replication.md"
+
+_LAYOUTS = [*[tables.by_problem] * 3, *[tables.by_axis] * 2, *[tables.statements] * 2]
+TABLES: dict[str, Callable[[], str]] = {
+    "verdicts": tables.verdicts,
+    "target": partial(tables.suite, "target"),
+    "all tasks": partial(tables.suite, "multi"),
+    **{
+        f"claim {n}": partial(layout, claim)
+        for n, (layout, claim) in enumerate(zip(_LAYOUTS, CLAIMS, strict=True), 1)
+    },
+    "generalisation": tables.generalisation,
+    "divisor": tables.divisor,
+    "full size": tables.full_size,
+    "tuning": tables.tuning,
+}
+_TABLE = re.compile(r"^<!-- table: (.+) -->\n(?:\|.*\n)*", re.MULTILINE)
+
+
+def with_fresh_tables(page: str) -> str:
+    return _TABLE.sub(lambda match: f"<!-- table: {match[1]} -->\n{TABLES[match[1]]()}\n", page)
+
+
+def figures() -> Iterator[tuple[str, Figure]]:
+    for study in [*(f"small-{problem}" for problem in SUITE), "full-repeat-copy", "full-copy"]:
+        evidence = results.weighed(study)
+        palette = Palette(evidence.curves.labels, ["none", "uniform"])
+        yield study, learning_curves(evidence.panels["compute"], palette)
+
+
+def render(figure: Figure) -> str:
+    return vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(with_fresh_tables(PAGE.read_text("utf-8")), "utf-8")
+    for name, figure in figures():
+        (PAGE.parent / "figures" / f"{name}.svg").write_text(render(figure), "utf-8")
+    print(f"Rebuilt {PAGE} and its figures.")

@@ -1,0 +1,59 @@
+"""Reads the stored curves and generalisation scores into the report's own statistics."""
+
+import csv
+import functools
+from collections import defaultdict
+
+import numpy as np
+
+from evidence.studies import CURVES, STUDIES
+from syllabi.report.analysis import Evidence, weigh
+from syllabi.report.csv_import import read_csv
+from syllabi.report.inference import Sample
+from syllabi.report.summary import SummaryRow
+from syllabi.study.spec import Study
+from syllabi.study.study_file import load_study
+
+
+def definition(study: str) -> Study:
+    return load_study(*STUDIES[study])
+
+
+@functools.cache
+def weighed(study: str, baseline: str | None = None) -> Evidence:
+    """What `syllabi report CSV --solved-below X --baseline LABEL` works from."""
+    planned = definition(study)
+    curves, _ = read_csv(CURVES / f"{study}.csv", None)
+    return weigh(curves, planned.scoring.over(planned.source.problem.scoring), baseline)
+
+
+def row(
+    study: str, setting: str, label: str, axis: str = "compute", baseline: str | None = None
+) -> SummaryRow:
+    rows = weighed(study, baseline).analysis.summary
+    return next(r for r in rows if (r.setting, r.axis, r.syllabus) == (setting, axis, label))
+
+
+def final_errors(study: str, setting: str, label: str) -> Sample:
+    """Each run's error when its compute ran out, or when it stopped as solved."""
+    panel = next(p for p in weighed(study).panels["compute"] if p.setting == setting)
+    return panel.scores[label].at(panel.score_horizon)
+
+
+@functools.cache
+def generalisation(study: str) -> dict[str, dict[str, Sample]]:
+    """Errors by test and syllabus, with the weights that were best on the target."""
+    scores: dict = defaultdict(lambda: defaultdict(dict))
+    with (CURVES / f"{study}-generalisation.csv").open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            if line["setting"] == "target":
+                scores[line["test"]][line["syllabus"]][int(line["seed"])] = float(line["score"])
+    return {
+        test: {label: _sample(runs) for label, runs in by_label.items()}
+        for test, by_label in scores.items()
+    }
+
+
+def _sample(by_seed: dict[int, float]) -> Sample:
+    values = np.array(list(by_seed.values()))
+    return Sample(list(by_seed), values, values, values, np.zeros(len(values), bool), np.inf)

@@ -152,6 +152,24 @@ def memory() -> Iterator[Row]:
     yield "Memory of a run", "flat", ", ".join(sizes)
 
 
+def allocator() -> Iterator[Row]:
+    keep = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], "2000000000")
+    code = (
+        "from speed import *; configure_torch(1, 'cpu');"
+        "run = new_run('paper-repeat-copy', 'none');"
+        "print(statistics.median(seconds(run.train_step) for _ in range(10)))"
+    )
+
+    def step(settings: dict[str, str]) -> float:
+        place = {"cwd": Path(__file__).parent, "env": os.environ | settings}
+        return float(subprocess.check_output([sys.executable, "-c", code], **place))
+
+    pairs = [(step({}), step(keep)) for _ in range(3)]
+    plain, kept = map(statistics.median, zip(*pairs, strict=True))
+    what = "A step of `paper-repeat-copy`'s target; the same if glibc keeps freed memory"
+    yield what, "", f"{plain * 1e3:.0f} ms; {kept * 1e3:.0f} ms"
+
+
 def start_up() -> Iterator[Row]:
     command = str(Path(sys.executable).with_name("syllabi"))
     # An installed package has its bytecode, so the first call may write it.
@@ -167,7 +185,9 @@ def start_up() -> Iterator[Row]:
         yield what, "under 0.5 s", f"{statistics.median(seconds(call) for _ in range(9)):.2f} s"
 
 
-SECTIONS = {f.__name__: f for f in (memory, training, workers, validation, bandit, start_up)}
+SECTIONS = {
+    f.__name__: f for f in (memory, training, workers, validation, bandit, allocator, start_up)
+}
 
 if __name__ == "__main__":
     configure_torch(threads=1, device="cpu")

@@ -163,7 +163,9 @@ CLAIMS = [
     Claim("Look Back and Forward beats Look Back and Naive", PROBLEMS, looking_forward_helps),
     Claim("Over all tasks, Uniform is the fastest on two problems", PROBLEMS, uniform_is_strong),
     Claim("Copy: Prediction Gain is among the fastest", [COPY], on_copy),
-    Claim("Repeat Copy: gates win 3.5-fold, and None fails", [REPEAT], on_repeat_copy),
+    Claim(
+        "Repeat Copy: gates far ahead, then Uniform, then Prediction Gain", [REPEAT], on_repeat_copy
+    ),
     Claim("Recall: only Prediction Gain solves it", [RECALL], on_recall),
     Claim(
         "No syllabus generalises best; Repeat Copy extends in length alone",

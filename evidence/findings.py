@@ -64,7 +64,8 @@ def times_as_fast(
     # An unsolved run might have taken any time, so on its side the interval has no end.
     low = 0 if ours.capped in ("syllabus", "both") else ours.speedup_low
     high = math.inf if ours.capped in ("baseline", "both") else ours.speedup_high
-    return Finding(speedup(ours), within((low, high), (factor / TOLERANCE, factor * TOLERANCE)))
+    least = max(1, factor / TOLERANCE) if factor > 1 else factor / TOLERANCE  # a lead is a lead
+    return Finding(speedup(ours), within((low, high), (least, factor * TOLERANCE)))
 
 
 def lower(ours: Sample, theirs: Sample) -> Finding:

@@ -68,7 +68,11 @@ def suite(setting: str) -> str:
 
 
 def generalisation() -> str:
-    tests = {test: by for p in claims.PROBLEMS for test, by in results.generalisation(p).items()}
+    tests = {
+        f"{TITLES[study.removeprefix('small-')]}, {test}": errors
+        for study in claims.PROBLEMS
+        for test, errors in results.generalisation(study).items()
+    }
     rows = [[NAMES[x], *(findings.mean_error(by[x]) for by in tests.values())] for x in SYLLABUSES]
     return _table(["", *tests], rows)
 

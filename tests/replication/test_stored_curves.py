@@ -1,5 +1,7 @@
 """The page, the presets and the stored curves agree with each other."""
 
+import re
+
 import pytest
 
 import syllabi as sy
@@ -15,9 +17,12 @@ def test_the_pages_tables_come_from_the_curves():
 
 
 def test_the_pages_figures_come_from_the_curves():
+    def lines(svg):  # the rest of the file depends on the machine's fonts
+        return re.findall(r'mark-line role-mark[^>]*><path[^>]* d="([^"]+)"', svg)
+
     for name, figure in build.figures():
         stored = (build.PAGE.parent / "figures" / f"{name}.svg").read_text("utf-8")
-        assert build.render(figure) == stored, "run `make evidence`"
+        assert lines(build.render(figure)) == lines(stored) != [], "run `make evidence`"
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -3,8 +3,6 @@
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-
 from evidence import claims, findings, results
 from evidence.studies import ETAS, GATED, GATES, NAMES, SUITE, SYLLABUSES
 from syllabi.report.summary import SummaryRow
@@ -121,9 +119,7 @@ def tuning_means(
     times = results.weighed(study).panels["compute"][0].times
     budget = results.definition(study).training.compute
     return {
-        value: statistics.mean(
-            float(np.where(times[x].solved, times[x].times, budget).mean()) for x in labels(value)
-        )
+        value: statistics.mean(times[x].at(budget).mean() for x in labels(value))
         for value in values
     }
 

@@ -8,13 +8,14 @@ Stop it at any time; the same command carries on.
 import argparse
 import csv
 import math
-import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evidence.studies import CURVES, STUDIES
+from syllabi.cli import views
 from syllabi.report.folder import read_folder
+from syllabi.study.execution import Execution, Resources
 
 RESULTS = Path("results/evidence")
 
@@ -53,9 +54,9 @@ if __name__ == "__main__":
     if unknown := [name for name in names if name not in STUDIES]:
         parser.error(f"there is no study {unknown[0]!r}. Choose from: {', '.join(STUDIES)}.")
     for name in names:
-        preset, changes = STUDIES[name]
-        command = ["syllabi", "run", preset, "--out", str(RESULTS / name), "--no-report"]
-        command += ["--set", *changes] if changes else []
-        if status := subprocess.run([sys.executable, "-m", *command]).returncode:
-            sys.exit(status)
+        with (
+            Execution(STUDIES[name].load(), Resources()) as execution,
+            views.live_progress(name) as watch,
+        ):
+            execution.run(RESULTS / name, watch)
         export(RESULTS / name, name, CURVES)

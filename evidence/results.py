@@ -12,11 +12,10 @@ from syllabi.report.csv_import import read_csv
 from syllabi.report.inference import Sample
 from syllabi.report.summary import SummaryRow
 from syllabi.study.spec import Study
-from syllabi.study.study_file import load_study
 
 
 def definition(study: str) -> Study:
-    return load_study(*STUDIES[study])
+    return STUDIES[study].load()
 
 
 @functools.cache

@@ -1,7 +1,14 @@
 """Every study behind the page: a preset, and the changes to give `syllabi run --set`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+import syllabi as sy
+from evidence.divisor import GainByLength
+from syllabi.study import spec
+from syllabi.study.study_file import load_study
 
 CURVES = Path(__file__).with_name("curves")
 
@@ -32,15 +39,20 @@ FULL_SIZE_COMPUTE = 21_500_000
 class Study(NamedTuple):
     preset: str
     changes: tuple[str, ...] = ()
+    objects: Mapping[str, sy.Syllabus] | None = None  # for syllabuses that a file cannot name
+
+    def load(self) -> spec.Study:
+        study = load_study(self.preset, self.changes)
+        entries = {k: spec.Entry(type(s).__name__, {}, s) for k, s in (self.objects or {}).items()}
+        return replace(study, entries=entries or study.entries)
 
 
 def _syllabuses(*tables: str) -> str:
     return f"syllabuses=[{', '.join(tables)}]"
 
 
-def _bandit(label: str, eta: float, divisor: str | None = None) -> str:
-    option = f', divisor="{divisor}"' if divisor else ""
-    return f'{{name="prediction-gain", eta={eta}, label="{label}"{option}}}'
+def _bandit(eta: float) -> str:
+    return f'{{name="prediction-gain", eta={eta}, label="prediction-gain {eta}"}}'
 
 
 def _tuning(problem: str, *tables: str) -> Study:
@@ -61,16 +73,18 @@ STUDIES = {
         f"tuning-{problem}": _tuning(
             problem,
             *(f'{{name="{s}", until={gate}, label="{s} {gate}"}}' for s in GATED for gate in gates),
-            *(_bandit(f"prediction-gain {eta}", eta) for eta in ETAS),
+            *map(_bandit, ETAS),
         )
         for problem, gates in GATES.items()
     },
-    "tuning-divisor": _tuning(
-        "repeat-copy", *(_bandit(f"prediction-gain {eta}", eta, "length") for eta in ETAS)
+    "tuning-divisor": Study(
+        "small-repeat-copy",
+        ("seeds=[100, 101]", "scoring.settings=target"),
+        {f"prediction-gain {eta}": GainByLength(eta) for eta in ETAS},
     ),
     "divisor": Study(
         "small-repeat-copy",
-        (_syllabuses(_bandit("by time steps", 0.01), _bandit("by length", 0.01, "length")),),
+        objects={"by time steps": sy.PredictionGain(0.01), "by length": GainByLength(0.01)},
     ),
     "full-repeat-copy": _full_size(
         "repeat-copy",

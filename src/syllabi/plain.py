@@ -9,10 +9,6 @@ import numpy as np
 
 from syllabi.errors import InputError, listing
 
-# The metadata of a dataclass field that was added after a release. It must default to None, so
-# that descriptions and fingerprints stored before it existed still match.
-ADDED_OPTION = {"added": True}
-
 
 def encode(value: Any) -> Any:
     """Copy a state into strict JSON types, so that `decode` gives it back exactly."""

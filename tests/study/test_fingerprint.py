@@ -116,9 +116,3 @@ def test_a_folder_refuses_an_edited_syllabus(tmp_path):
     compare([1.0, 0.0, 0.0])
     with pytest.raises(ValueError, match="code of syllabus 'Mine' has changed"):
         compare([0.0, 0.0, 1.0])
-
-
-def test_an_added_option_changes_a_fingerprint_only_when_it_is_used():
-    before_divisor_existed = "4df3712e436cacf0"
-    assert fingerprint(sy.PredictionGain()) == before_divisor_existed
-    assert fingerprint(sy.PredictionGain(divisor="length")) != before_divisor_existed

@@ -165,25 +165,3 @@ def test_each_probe_is_a_fresh_batch_of_the_right_task(signal, pairs):
     seen = Counter(draw.task + curriculum.probe(draw).task for draw in draws)
     assert seen == pytest.approx(dict.fromkeys(pairs, 400 / len(pairs)), rel=0.3)
     assert all(curriculum.probe(draw).seed != draw.seed for draw in draws)
-
-
-def test_a_divisor_replaces_the_cost():
-    tasks = sy.Tasks.grid(length=[3], repeats=[5])
-    curriculum = sy.Curriculum(tasks, sy.PredictionGain(divisor="length"))
-    curriculum.observe(curriculum.sample(), cost=19, loss=8, loss_after=2)
-    assert curriculum.state_dict()["state"]["reservoir"] == [6 / 3]
-
-
-@pytest.mark.parametrize(
-    ("tasks", "divisor", "cure"),
-    [
-        (sy.Tasks.grid(length=[1, 2]), "lenght", "Choose from: length"),
-        (sy.Tasks.grid(length=[1, 2]), "", "Choose from: length"),
-        (sy.Tasks.grid(length=[1, 2], noise=[0, 0.5]), "noise", "Choose from: length"),
-        (sy.Tasks.grid(level=["easy", "hard"]), "level", "have none"),
-        (sy.Tasks.ordered([1, 2]), "labels", "have none"),
-    ],
-)
-def test_a_divisor_must_be_an_axis_of_positive_numbers(tasks, divisor, cure):
-    with pytest.raises(ValueError, match=cure):
-        sy.Curriculum(tasks, sy.PredictionGain(divisor=divisor))

@@ -112,6 +112,5 @@ def test_a_study_with_no_gate_must_give_one():
 
 def test_options_of_lists_what_can_be_set():
     assert options_of("uniform") == {}
-    bandit = {"eta": "0.001", "epsilon": "0.05", "beta": "0.0", "divisor": "unset"}
-    assert options_of("Prediction_Gain") == bandit
+    assert options_of("Prediction_Gain") == {"eta": "0.001", "epsilon": "0.05", "beta": "0.0"}
     assert list(options_of("look-back")) == ["until", "share", "ladder", "min_stay"]

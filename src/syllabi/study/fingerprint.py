@@ -1,6 +1,5 @@
 """Notices that code or data from a script or notebook has changed, so old runs are not reused."""
 
-import dataclasses
 import dis
 import hashlib
 import inspect
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.plain import ADDED_OPTION, describe
+from syllabi.plain import describe
 
 _MOST_SHOWN = 200
 _NAMED = (type, types.FunctionType, types.ModuleType)
@@ -83,15 +82,7 @@ def _parts(value: Any, home: str | None) -> list[Any]:
         return [type(value), getattr(value, "fget", None), getattr(value, "func", None)]
     if isinstance(recipe, str):
         return [recipe]
-    parts = [list(part) if isinstance(part, Iterator) else part for part in recipe]
-    if (unused := _unused_additions(value)) and isinstance(parts[2], dict):
-        parts[2] = {name: item for name, item in parts[2].items() if name not in unused}
-    return parts
-
-
-def _unused_additions(value: Any) -> list[str]:
-    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-    return [f.name for f in fields if f.metadata == ADDED_OPTION and getattr(value, f.name) is None]
+    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
 
 def _code_parts(value: Any, home: str | None) -> list[Any]:

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from syllabi.errors import InputError, listing
-from syllabi.plain import ADDED_OPTION
 from syllabi.syllabus import Feedback, Needs, State, Syllabus
 from syllabi.syllabuses import options, policies
 from syllabi.tasks import Tasks
@@ -47,15 +45,13 @@ class Exp3S(Syllabus):
     """A bandit that favours the tasks with most progress per unit of cost, by a choice of signal.
 
     The policy moves on a scale of `1 / eta` steps, so short runs want a larger `eta`. A share
-    `epsilon` of the draws is spread evenly, and `beta` is a bonus for rarely drawn tasks. If
-    `divisor` names an axis of the grid, progress is divided by the task's value there, not by cost.
+    `epsilon` of the draws is spread evenly, and `beta` is a bonus for rarely drawn tasks.
     """
 
     signal: str = "prediction-gain"
     eta: float = 1e-3
     epsilon: float = 0.05
     beta: float = 0.0
-    divisor: str | None = field(default=None, kw_only=True, metadata=ADDED_OPTION)
 
     def __post_init__(self) -> None:
         options.choice(self, "signal", SIGNALS)
@@ -70,8 +66,6 @@ class Exp3S(Syllabus):
     def start(self, state: State) -> None:
         if self.signal == "target-prediction-gain":
             state.tasks.require_order("Target prediction gain")
-        if self.divisor is not None:
-            self._check_divisor(state.tasks)
         # `shares` is the softmax of the paper's weights, which cannot overflow as they can.
         arms = len(state.tasks)
         state.update(shares=np.full(arms, 1 / arms), updates=0, reservoir=[])
@@ -81,8 +75,7 @@ class Exp3S(Syllabus):
 
     def observe(self, state: State, feedback: Feedback) -> None:
         names, progress = SIGNALS[self.signal]
-        size = state.tasks[feedback.task_index][self.divisor] if self.divisor else feedback.cost
-        raw = progress(*[feedback.metrics[name] for name in names]) / size
+        raw = progress(*[feedback.metrics[name] for name in names]) / feedback.cost
         reward = rescale(raw, state["reservoir"])
         self.reward(state, feedback.task_index, feedback.prob, reward)
         if math.isfinite(raw):
@@ -115,20 +108,6 @@ class Exp3S(Syllabus):
     def explain(self, state: State) -> str:
         heard = f"Rewards from {self.signal} so far: {state['updates']:,}."
         return f"{super().explain(state)} {heard}"
-
-    def _check_divisor(self, tasks: Tasks) -> None:
-        axes = tasks.axes if tasks.kind == "grid" else {}
-        usable = [
-            axis
-            for axis, values in axes.items()
-            if all(isinstance(value, int | float) and 0 < value < math.inf for value in values)
-        ]
-        if self.divisor not in usable:
-            choices = f"Choose from: {listing(usable)}." if usable else "These tasks have none."
-            raise InputError(
-                f"{type(self).__name__}: divisor must name an axis of a grid whose values are all "
-                f"above 0; got {self.divisor!r:.60}. {choices} Leave it out to divide by cost."
-            )
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The syllabuses, one family a file."""
 
+from syllabi.syllabuses.auto import Auto
 from syllabi.syllabuses.bandit import Exp3S, PredictionGain
 from syllabi.syllabuses.baselines import TargetOnly, Uniform
 from syllabi.syllabuses.checks import check_syllabus
@@ -13,6 +14,7 @@ __all__ = [
     "AfterSteps",
     "AtLeast",
     "AtMost",
+    "Auto",
     "BabySteps",
     "Competence",
     "ErrorSoftmax",

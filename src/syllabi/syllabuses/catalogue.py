@@ -9,6 +9,7 @@ from syllabi.curriculum import Curriculum
 from syllabi.errors import InputError
 from syllabi.scoring import Scoring
 from syllabi.syllabus import Syllabus
+from syllabi.syllabuses.auto import Auto
 from syllabi.syllabuses.bandit import Exp3S, PredictionGain
 from syllabi.syllabuses.baselines import TargetOnly, Uniform
 from syllabi.syllabuses.gated import BabySteps, LookBack, LookBackAndForward, Naive
@@ -29,6 +30,7 @@ from syllabi.syllabuses.teachers import ErrorSoftmax, TeacherStudent
 from syllabi.tasks import Tasks
 
 SYLLABUSES: dict[str, type] = {
+    "auto": Auto,
     "none": TargetOnly,
     "uniform": Uniform,
     "naive": Naive,

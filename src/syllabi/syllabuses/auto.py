@@ -1,0 +1,199 @@
+"""The syllabus with nothing to tune. docs/auto.md gives the reason and the evidence for each part."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from syllabi.scoring import Better
+from syllabi.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.syllabuses import ladders, options, policies
+from syllabi.tasks import Tasks
+
+
+@dataclass(frozen=True)
+class Auto(Syllabus):
+    """Try the target. If it is slow to learn, climb to it, and practise what is half learned.
+
+    It reads one training metric, and asks for no validation and no extra pass. `goal` is the
+    `"target"` or `"all"` tasks. Left unset, it is the target unless the tasks have no order.
+
+    Everything rests on a task's *gap*: 1 at the worst that the task has been, and 0 at the best
+    score of any batch. Time is counted in scores received, so late feedback does no harm.
+    """
+
+    metric: str
+    better: Better
+    goal: Literal["target", "all"] | None = None
+
+    # The same for every problem. A subclass changes them only to measure what each is worth.
+    _TRIAL: ClassVar[int] = 100  # scores in which the target may show that it needs no help
+    _LEARNED: ClassVar[float] = 0.5  # the gap at which to move on
+    _FINISH: ClassVar[float] = 0.4  # the target's gap at which the climb is over
+    _CLIMB: ClassVar[float] = 0.5  # the ladder's share of the draws
+    _EVEN: ClassVar[float] = 0.2  # the share of practice that is spread evenly
+    _PATIENCE: ClassVar[float] = 100  # scores without progress that halve a task's weight, at least
+
+    def __post_init__(self) -> None:
+        options.metric_name(self)
+        options.choice(self, "better", ("lower", "higher"))
+        if self.goal is not None:
+            options.choice(self, "goal", ("target", "all"))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(training=(self.metric,))
+
+    def start(self, state: State) -> None:
+        if self.goal == "target":
+            state.tasks.require_order("Auto with the goal 'target'")
+        _forget(state)
+        state["on_trial"] = self._wants_target(state) and self._TRIAL > 0
+
+    def distribution(self, state: State) -> np.ndarray:
+        if self._on_target_alone(state):
+            return _only(state, -1)
+        if (unmeasured := _unmeasured(state)).any():
+            return unmeasured
+        gaps, hope = state["gaps"], self._hope(state)
+        practice = policies.with_floor(policies.proportional(gaps * (1 - gaps) * hope), self._EVEN)
+        climb = np.zeros(len(gaps))
+        if self._climbing(state):
+            # What a stalled rung loses goes to the next, so that none can block the way.
+            above = _ladder(state)[state["rung"] :]
+            passed_on = np.cumprod(np.append(1, 1 - hope[above[:-1]]))
+            climb[above] = self._CLIMB * passed_on * hope[above]
+        return climb + (1 - climb.sum()) * practice
+
+    def observe(self, state: State, feedback: Feedback) -> None:
+        score = feedback.metrics[self.metric]
+        _record(state, feedback.task_index, score if self.better == "lower" else -score)
+        if state["on_trial"] and state["clock"] >= self._TRIAL:
+            self._end_trial(state)
+        elif self._climbing(state) and not _unmeasured(state).any():
+            learned = np.flatnonzero(state["gaps"][_ladder(state)[:-1]] < self._LEARNED)
+            state["rung"] = max(state["rung"], int(learned.max(initial=-1)) + 1)
+
+    def stage(self, state: State) -> Stage | None:
+        if state.tasks.kind == "named":
+            return None
+        ladder = _ladder(state)
+        rung = state["rung"] if self._climbing(state) else len(ladder) - 1
+        return Stage(rung, len(ladder), int(ladder[rung]))
+
+    def explain(self, state: State) -> str:
+        if state["on_trial"]:
+            return (
+                f"Trying the target alone: {state['clock']} of {self._TRIAL} scores "
+                f"of {self.metric} are in."
+            )
+        if self._on_target_alone(state):
+            return f"On the target alone, with {state['gaps'][-1]:.0%} of its gap left."
+        if unmeasured := np.count_nonzero(_unmeasured(state)):
+            return f"Waiting for the first scores of {self.metric} on {unmeasured:,} of the tasks."
+        if not self._climbing(state):
+            return f"Practising what is half learned. {super().explain(state)}"
+        ladder = _ladder(state)
+        task = int(ladder[state["rung"]])
+        return (
+            f"On rung {state['rung'] + 1} of {len(ladder)} ({state.tasks[task]}), with "
+            f"{state['gaps'][task]:.0%} of its gap left; it is learned below {self._LEARNED:.0%}."
+        )
+
+    def _wants_target(self, state: State) -> bool:
+        return self.goal != "all" and state.tasks.kind != "named"
+
+    def _within_reach(self, state: State) -> bool:
+        return bool(state["counts"][-1] >= _FIRST_SCORES and state["gaps"][-1] < self._FINISH)
+
+    def _on_target_alone(self, state: State) -> bool:
+        return state["on_trial"] or (self._wants_target(state) and self._within_reach(state))
+
+    def _climbing(self, state: State) -> bool:
+        return not (state.tasks.kind == "named" or state["on_trial"] or self._within_reach(state))
+
+    def _end_trial(self, state: State) -> None:
+        state["on_trial"] = False
+        # No easier task has shown what a good score is, so assume an error of 0 or a score of 1.
+        best = state["best"]
+        state["best"] = 0.0 if best >= 0 else min(best, -1.0)
+        state["gaps"] = _gaps(state)
+        if not self._within_reach(state):
+            _forget(state)  # the trial's quick gains, such as base rates, are not progress
+
+    def _hope(self, state: State) -> np.ndarray:
+        """Near 1 for a task that is improving, and falling while its draws bring nothing."""
+        patience = max(self._PATIENCE, state["clock"] / 4)
+        return 1 / (1 + (state["fruitless"] / patience) ** 2)
+
+
+_MEMORY = 20  # scores, of any task, over which a running mean fades
+_LARGEST_STEP = 0.3  # towards one score, however stale the mean is
+_FIRST_SCORES = 5  # of each rung, so that one unlucky batch does not pass for progress later
+_PROGRESS = 0.05  # the least fall in a gap that counts
+_SMALLEST_SPAN = 0.1  # of the widest: a task that was nearly perfect from the start has no gap
+
+
+def _forget(state: State) -> None:
+    count = len(state.tasks)
+    zeros = {key: np.zeros(count) for key in ("counts", "heard_at", "means", "worst", "fruitless")}
+    state.update(zeros, gaps=np.ones(count), records=np.ones(count), best=None, clock=0, rung=0)
+
+
+def _record(state: State, task: int, error: float) -> None:
+    """Take in one score, signed so that lower is better."""
+    state["clock"] += 1
+    means, worst = state["means"], state["worst"]
+    state["counts"][task] += 1
+    if state["counts"][task] > _first_scores(state)[task]:
+        faded = -math.expm1((state["heard_at"][task] - state["clock"]) / _MEMORY)
+        means[task] += min(faded, _LARGEST_STEP) * (error - means[task])
+        worst[task] = max(worst[task], means[task])
+    else:
+        means[task] += (error - means[task]) / state["counts"][task]
+        worst[task] = means[task]
+    state["heard_at"][task] = state["clock"]
+    state["best"] = error if state["best"] is None else min(state["best"], error)
+    state["gaps"] = _gaps(state)
+    gap = state["gaps"][task]
+    state["fruitless"][task] += 1
+    if gap < max(state["records"][task] - _PROGRESS, _PROGRESS):
+        state["records"][task], state["fruitless"][task] = gap, 0
+
+
+def _gaps(state: State) -> np.ndarray:
+    scored = state["counts"] > 0
+    spans = np.where(scored, state["worst"] - state["best"], 0)
+    spans = np.maximum(spans, _SMALLEST_SPAN * spans.max())
+    left = state["means"] - state["best"]
+    return np.divide(left, spans, out=np.ones(len(spans)), where=scored & (spans > 0)).clip(0, 1)
+
+
+def _unmeasured(state: State) -> np.ndarray:
+    return state["counts"] < _first_scores(state)
+
+
+def _first_scores(state: State) -> np.ndarray:
+    """How many scores fix where each task starts from."""
+    tasks = np.arange(len(state.tasks))
+    return state.derived(
+        "first", lambda: np.where(np.isin(tasks, _ladder(state)), _FIRST_SCORES, 1)
+    )
+
+
+def _ladder(state: State) -> np.ndarray:
+    """Every task of a list. On a grid, the 1st, 2nd, 4th, ... and last value of each axis."""
+
+    def build() -> np.ndarray:
+        tasks = state.tasks
+        positions = {axis: range(1, len(values) + 1) for axis, values in tasks.axes.items()}
+        return np.array(ladders.rungs("auto", Tasks(tasks.kind, positions)))
+
+    return state.derived("ladder", build)
+
+
+def _only(state: State, task: int) -> np.ndarray:
+    weights = np.zeros(len(state.tasks))
+    weights[task] = 1
+    return weights

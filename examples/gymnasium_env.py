@@ -16,6 +16,7 @@ from syllabi.adapters.recording import Recorder
 
 SYLLABUSES = {
     "look-back": sy.LookBack(until=sy.Running(sy.AtLeast("success", 0.5)), ladder="one-at-a-time"),
+    "auto": sy.Auto("success", "higher"),
     "learnability": sy.Learnability(),
     "uniform": sy.Uniform(),
     "none": sy.TargetOnly(),

@@ -28,6 +28,8 @@ _SIGNALS = ["gradient-prediction-gain", "target-prediction-gain", "l2-gain"]
 EVERY_SYLLABUS = {
     name: build(name, _REQUIRED.get(name, {}), tasks=TASKS, scoring=SCORING) for name in SYLLABUSES
 } | {signal: sy.Exp3S(signal, eta=0.5) for signal in _SIGNALS}
+# Plain `auto` is still on the target alone when these short runs end.
+EVERY_SYLLABUS["auto for all"] = sy.Auto("loss", "lower", goal="all")
 
 
 class Augmented(torch.utils.data.Dataset):

@@ -213,7 +213,7 @@ def test_a_mistake_is_named(mistake, message):
 
 
 def test_the_example_solves_the_lake_only_with_a_curriculum(tmp_path, monkeypatch, capsys):
-    for syllabus, solved in [("look-back", True), ("none", False)]:
+    for syllabus, solved in [("look-back", True), ("auto", True), ("none", False)]:
         monkeypatch.setattr(sys, "argv", ["", "--syllabus", syllabus, "--record", str(tmp_path)])
         example("gymnasium_env").main()
         assert capsys.readouterr().out.endswith(f"Solved from the far corner: {solved}\n")

@@ -82,6 +82,7 @@ class Narrow(sy.Syllabus):
     ("syllabus", "warning"),
     [
         (sy.Naive(sy.AtMost("errors", -1)), "the gate stalled. It stayed on rung 1 of 7"),
+        (sy.Auto("cost", "lower", "all"), "the climb stalled"),
         (sy.PredictionGain(eta=1e-6), "the bandit never left uniform"),
         (Narrow(), "the distribution collapsed"),
         (sy.Naive(sy.AtMost("errors", 1e6)), None),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+import syllabi as sy
 from studies import SMALL, TOY, timeless
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.study import checkpoints
@@ -157,3 +158,10 @@ def test_an_example_of_arrays_and_tensors_is_logged_as_lists():
     run.student.example = lambda: {"input": np.ones((1, 2)), "output": torch.zeros(1, 2)}
     logged = json.loads(json.dumps(finish(run).events[-1]))
     assert logged["example"] == {"input": [[1, 1]], "output": [[0, 0]]}
+
+
+def test_plain_auto_follows_the_studys_metric_or_else_the_loss():
+    assert new_run("auto").job.syllabus == sy.Auto("bit_errors", "lower")
+    assert new_run("auto", toy=True).job.syllabus == sy.Auto("loss", "lower")
+    with pytest.raises(sy.InputError, match="needs 'reward'"):
+        new_run({"name": "auto", "metric": "reward", "better": "higher"}, toy=True)

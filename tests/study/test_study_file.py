@@ -4,6 +4,7 @@ from studies import SMALL, TOY, write_study
 from syllabi.cli import main
 from syllabi.study.facts import benchmark_facts
 from syllabi.study.plan import make_plan
+from syllabi.study.spec import DEFAULT_SYLLABUSES
 from syllabi.study.study_file import PRESETS, load_study
 
 
@@ -54,7 +55,9 @@ def test_the_paper_presets_have_its_sizes(preset, steps, tasks, gate, solved):
 
 
 def test_every_preset_has_the_six_syllabuses():
-    assert {len(plan(name).manifest["labels"]) for name in PRESETS} == {6}
+    for name in PRESETS:
+        extra = ["auto"] if name == "quickstart" else []
+        assert plan(name).manifest["labels"] == [*DEFAULT_SYLLABUSES, *extra]
 
 
 def test_an_edited_copy_of_a_preset_comes_before_the_preset(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ TOLERANCE = 0.3  # an answer this close is a success
 ROUND = 2
 
 ADAPTIVE = {
+    "auto, for all tasks": sy.Auto("loss", "lower", goal="all"),
     "prediction gain": sy.PredictionGain(eta=0.02),
     "gradient prediction gain": sy.Exp3S("gradient-prediction-gain", eta=0.02),
     "self prediction gain": sy.Exp3S("self-prediction-gain", eta=0.02),

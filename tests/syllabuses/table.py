@@ -9,6 +9,7 @@ GATE = sy.AtMost("error", 0.4)
 
 # One for each name in study files. These have stored states, so their options must not change.
 BY_NAME = {
+    "auto": sy.Auto("loss", "lower", goal="all"),
     "none": sy.TargetOnly(),
     "uniform": sy.Uniform(),
     "naive": sy.Naive(sy.Running(sy.AtMost("loss", 0.5, patience=2), window=4) | sy.AfterSteps(30)),
@@ -25,6 +26,7 @@ BY_NAME = {
 }
 
 VARIANTS = {
+    "auto for the target": sy.Auto("loss", "lower"),
     "naive on a threshold": sy.Naive(GATE),
     "a given ladder": sy.Gated(GATE, 0.5, mix="so-far", ladder=[(1, 1), (3, 1), (4, 3)]),
     "gradient gain": sy.Exp3S("gradient-prediction-gain", eta=0.1),

@@ -20,6 +20,7 @@ SYLLABUSES = ADAPTIVE | {
 }
 
 SEEK_OWN_PROGRESS = [
+    "auto, for all tasks",
     "prediction gain",
     "gradient prediction gain",
     "self prediction gain",

@@ -130,7 +130,8 @@ def test_those_that_need_an_order_refuse_named_tasks(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["uniform", "exp3s", "teacher-student", "error-softmax", "learnability", "competence"]
+    "name",
+    ["auto", "uniform", "exp3s", "teacher-student", "error-softmax", "learnability", "competence"],
 )
 def test_the_others_take_named_tasks(name):
     draws = drive(sy.Curriculum(sy.Tasks.named(["web", "code"]), ALL[name]), 200)
@@ -140,6 +141,8 @@ def test_the_others_take_named_tasks(name):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
+        (lambda: sy.Auto("loss", "min"), "lower, higher"),
+        (lambda: sy.Auto("loss", "lower", goal="targets"), "Did you mean 'target'"),
         (lambda: sy.Naive(2), "until must be a gate"),
         (lambda: sy.LookBack(sy.AfterSteps(1), share=1.5), "LookBack: share .* at most 1; got 1.5"),
         (lambda: sy.Gated(sy.AfterSteps(1), mix="erlier"), "Did you mean 'earlier'"),

@@ -67,7 +67,10 @@ def _stalled(record: RunRecord) -> Iterator[tuple[str, str, str]]:
             f"stayed on rung {stage.rung + 1} of {stage.rungs} ({record.tasks[stage.task_index]}) "
             f"from step {since:,} to step {last:,.0f}."
         )
-        yield "the gate stalled", detail, "Loosen the gate, or train for longer."
+        if record.options.get("type") == "Auto":
+            yield "the climb stalled", detail, "Add easier tasks, or train for longer."
+        else:
+            yield "the gate stalled", detail, "Loosen the gate, or train for longer."
 
 
 def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:

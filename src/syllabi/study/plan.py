@@ -1,6 +1,7 @@
 """Joins a study to the facts of its Student: the runs to make, or the reason why not."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +71,7 @@ def make_plan(study: Study, facts: Facts) -> Plan:
 
 def _syllabus(entry: Entry, facts: Facts, scoring: Scoring) -> Syllabus:
     syllabus = entry.ready or catalogue.build(
-        entry.name, entry.options, tasks=facts.tasks, scoring=scoring
+        entry.name, _options(entry, facts, scoring), tasks=facts.tasks, scoring=scoring
     )
     Curriculum(facts.tasks, syllabus).probs()
     needs = syllabus.needs
@@ -86,3 +87,11 @@ def _syllabus(entry: Entry, facts: Facts, scoring: Scoring) -> Syllabus:
                 cure = "Keep the Student's network as its attribute `model`."
             raise InputError(f"it needs {listing(map(repr, sorted(missing)))}. {cure}")
     return syllabus
+
+
+def _options(entry: Entry, facts: Facts, scoring: Scoring) -> Mapping[str, Any]:
+    """Auto follows the loss, which every Student gives, if training lacks the study's metric."""
+    lacking = facts.training_metrics is not None and scoring.metric not in facts.training_metrics
+    if entry.name == "auto" and lacking and not entry.options.keys() & {"metric", "better"}:
+        return {"metric": "loss", "better": "lower", **entry.options}
+    return entry.options

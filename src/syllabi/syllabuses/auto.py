@@ -76,7 +76,7 @@ class Auto(Syllabus):
             state["rung"] = max(state["rung"], int(learned.max(initial=-1)) + 1)
 
     def stage(self, state: State) -> Stage | None:
-        if state.tasks.kind == "named":
+        if state.tasks.kind == "named" or state["on_trial"]:
             return None
         ladder = _ladder(state)
         rung = state["rung"] if self._climbing(state) else len(ladder) - 1

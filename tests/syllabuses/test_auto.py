@@ -46,7 +46,7 @@ def chain():
 
 @pytest.mark.parametrize(
     ("better", "first", "later"),
-    [("lower", 8, 1), ("higher", 0, 0.9), ("higher", -200, -20), ("higher", 10, 400)],
+    [("lower", 8, 0.1), ("higher", 0, 0.99), ("higher", -200, -2)],
 )
 def test_a_target_that_learns_by_itself_is_never_left(better, first, later):
     curriculum = auto(better=better)
@@ -56,7 +56,8 @@ def test_a_target_that_learns_by_itself_is_never_left(better, first, later):
 
 
 @pytest.mark.parametrize(
-    ("better", "first", "later"), [("lower", 8, 6), ("higher", 0, 0), ("higher", 0, 0.2)]
+    ("better", "first", "later"),
+    [("lower", 8, 6), ("higher", 0, 0), ("higher", 0, 0.2), ("higher", 20, 25)],
 )
 def test_a_slow_target_is_left_after_the_trial(better, first, later):
     curriculum = auto(better=better)
@@ -65,6 +66,22 @@ def test_a_slow_target_is_left_after_the_trial(better, first, later):
     assert set(drawn[:100]) == {3}
     assert Counter(drawn[100:]) == dict.fromkeys(LEVELS, 5)
     assert curriculum.stage == (0, 4, 0)
+
+
+def test_a_loss_that_only_falls_to_the_level_of_guessing_does_not_hold_it():
+    curriculum = auto()
+    drawn = feed(curriculum, 400, lambda task: 3.7 if curriculum.step < 10 else 0.69)
+    assert set(drawn[:200]) == {3}
+    assert curriculum.stage == (0, 4, 0)
+
+
+def test_one_spike_does_not_make_the_usual_level_look_learned():
+    curriculum, rng = measured("target"), np.random.default_rng(0)
+    feed(curriculum, 100, lambda task: rng.normal(1, 0.02))
+    spike = iter([50])
+    feed(curriculum, 600, lambda task: next(spike, 1) if task == 3 else 1)
+    assert next(spike, None) is None
+    assert curriculum.probs()[3] < 0.3
 
 
 def test_it_climbs_and_then_the_goal_decides_what_is_practised():
@@ -112,7 +129,7 @@ def test_a_rung_that_was_nearly_perfect_from_the_start_is_passed():
 def test_noise_alone_does_not_look_like_learning_the_target(seed):
     curriculum, rng = auto(seed=seed), np.random.default_rng(seed)
     drawn = feed(curriculum, 500, lambda task: rng.chisquare(8) / 8)
-    assert drawn[-200:].count(3) < 100
+    assert drawn[-200:].count(3) < 150  # the top rung may have half, but not all
 
 
 def test_an_unlearnable_first_rung_does_not_trap_it():

@@ -1,4 +1,4 @@
-"""The syllabus with nothing to tune. docs/auto.md gives the reason and the evidence for each part."""
+"""The syllabus with nothing to tune. docs/auto.md gives the evidence for each part."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Auto(Syllabus):
     `"target"` or `"all"` tasks. Left unset, it is the target unless the tasks have no order.
 
     Everything rests on a task's *gap*: 1 at the worst that the task has been, and 0 at the best
-    score of any batch. Time is counted in scores received, so late feedback does no harm.
+    score of any batch. Time is counted in scores received, so feedback may come late.
     """
 
     metric: str
@@ -71,6 +71,8 @@ class Auto(Syllabus):
         _record(state, feedback.task_index, score if self.better == "lower" else -score)
         if state["on_trial"] and state["clock"] >= self._TRIAL:
             self._end_trial(state)
+        elif self._stalled_since_trial(state):
+            _forget(state)
         elif self._climbing(state) and not _unmeasured(state).any():
             learned = np.flatnonzero(state["gaps"][_ladder(state)[:-1]] < self._LEARNED)
             state["rung"] = max(state["rung"], int(learned.max(initial=-1)) + 1)
@@ -96,9 +98,10 @@ class Auto(Syllabus):
             return f"Practising what is half learned. {super().explain(state)}"
         ladder = _ladder(state)
         task = int(ladder[state["rung"]])
+        wanted = self._FINISH if task == ladder[-1] else self._LEARNED
         return (
             f"On rung {state['rung'] + 1} of {len(ladder)} ({state.tasks[task]}), with "
-            f"{state['gaps'][task]:.0%} of its gap left; it is learned below {self._LEARNED:.0%}."
+            f"{state['gaps'][task]:.0%} of its gap left; it moves on below {wanted:.0%}."
         )
 
     def _wants_target(self, state: State) -> bool:
@@ -116,11 +119,23 @@ class Auto(Syllabus):
     def _end_trial(self, state: State) -> None:
         state["on_trial"] = False
         # No easier task has shown what a good score is, so assume an error of 0 or a score of 1.
-        best = state["best"]
-        state["best"] = 0.0 if best >= 0 else min(best, -1.0)
+        perfect = 0.0 if state["best"] >= 0 else -1.0
+        has_known_limit = state["best"] >= perfect
+        state["best"] = perfect
         state["gaps"] = _gaps(state)
-        if not self._within_reach(state):
+        if has_known_limit and self._within_reach(state):
+            state["records"][-1], state["fruitless"][-1] = state["gaps"][-1], 0
+        else:
             _forget(state)  # the trial's quick gains, such as base rates, are not progress
+
+    def _stalled_since_trial(self, state: State) -> bool:
+        """A loss can pass the trial just by falling to the level of guessing."""
+        only_the_target_is_known = state["clock"] == state["counts"][-1] > self._TRIAL > 0
+        return (
+            only_the_target_is_known
+            and self._on_target_alone(state)
+            and self._hope(state)[-1] < 0.5
+        )
 
     def _hope(self, state: State) -> np.ndarray:
         """Near 1 for a task that is improving, and falling while its draws bring nothing."""
@@ -148,7 +163,9 @@ def _record(state: State, task: int, error: float) -> None:
     state["counts"][task] += 1
     if state["counts"][task] > _first_scores(state)[task]:
         faded = -math.expm1((state["heard_at"][task] - state["clock"]) / _MEMORY)
-        means[task] += min(faded, _LARGEST_STEP) * (error - means[task])
+        # Uncapped, one spike would raise the worst so far that the old level looked learned.
+        cap = worst[task] + _spans(state).max()
+        means[task] += min(faded, _LARGEST_STEP) * (min(error, cap) - means[task])
         worst[task] = max(worst[task], means[task])
     else:
         means[task] += (error - means[task]) / state["counts"][task]
@@ -162,12 +179,15 @@ def _record(state: State, task: int, error: float) -> None:
         state["records"][task], state["fruitless"][task] = gap, 0
 
 
+def _spans(state: State) -> np.ndarray:
+    spans = np.where(state["counts"] > 0, state["worst"] - state["best"], 0)
+    return np.maximum(spans, _SMALLEST_SPAN * spans.max())
+
+
 def _gaps(state: State) -> np.ndarray:
-    scored = state["counts"] > 0
-    spans = np.where(scored, state["worst"] - state["best"], 0)
-    spans = np.maximum(spans, _SMALLEST_SPAN * spans.max())
-    left = state["means"] - state["best"]
-    return np.divide(left, spans, out=np.ones(len(spans)), where=scored & (spans > 0)).clip(0, 1)
+    left, spans = state["means"] - state["best"], _spans(state)
+    known = (state["counts"] > 0) & (spans > 0)
+    return np.divide(left, spans, out=np.ones(len(spans)), where=known).clip(0, 1)
 
 
 def _unmeasured(state: State) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Rebuilds the tables and figures of docs/replication.md from evidence/curves.
+"""Rebuilds the tables and figures of docs/replication.md and docs/auto.md from evidence/curves.
 
     python -m evidence.build
 
@@ -12,16 +12,16 @@ from pathlib import Path
 
 import vl_convert
 
-from evidence import results, tables
+from evidence import auto_tables, results, tables
 from evidence.claims import CLAIMS
 from evidence.studies import SUITE
 from syllabi.report.charts.learning import learning_curves
 from syllabi.report.charts.style import Figure, Palette
 
-PAGE = Path(__file__).parents[1] / "docs/replication.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 _LAYOUTS = [*[tables.by_problem] * 3, *[tables.by_axis] * 2, *[tables.statements] * 2]
-TABLES: dict[str, Callable[[], str]] = {
+_REPLICATION: dict[str, Callable[[], str]] = {
     "verdicts": tables.verdicts,
     "target": partial(tables.suite, "target"),
     "all tasks": partial(tables.suite, "multi"),
@@ -34,11 +34,20 @@ TABLES: dict[str, Callable[[], str]] = {
     "full size": tables.full_size,
     "tuning": tables.tuning,
 }
+_AUTO: dict[str, Callable[[], str]] = {
+    "target": partial(auto_tables.against_the_six, "target"),
+    "all tasks": partial(auto_tables.against_the_six, "multi"),
+    "ablation": auto_tables.ablation,
+    "unlearnable": auto_tables.unlearnable,
+    "pronunciation": auto_tables.pronunciation,
+}
+TABLES = {"replication.md": _REPLICATION, "auto.md": _AUTO}
 _TABLE = re.compile(r"^<!-- table: (.+) -->\n(?:\|.*\n)*", re.MULTILINE)
 
 
 def with_fresh_tables(page: str) -> str:
-    return _TABLE.sub(lambda match: f"<!-- table: {match[1]} -->\n{TABLES[match[1]]()}\n", page)
+    text, build = (DOCS / page).read_text("utf-8"), TABLES[page]
+    return _TABLE.sub(lambda match: f"<!-- table: {match[1]} -->\n{build[match[1]]()}\n", text)
 
 
 def figures() -> Iterator[tuple[str, Figure]]:
@@ -53,7 +62,8 @@ def render(figure: Figure) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(with_fresh_tables(PAGE.read_text("utf-8")), "utf-8")
+    for page in TABLES:
+        (DOCS / page).write_text(with_fresh_tables(page), "utf-8")
     for name, figure in figures():
-        (PAGE.parent / "figures" / f"{name}.svg").write_text(render(figure), "utf-8")
-    print(f"Rebuilt {PAGE} and its figures.")
+        (DOCS / "figures" / f"{name}.svg").write_text(render(figure), "utf-8")
+    print(f"Rebuilt {' and '.join(TABLES)} in {DOCS}, and the figures.")

@@ -3,13 +3,18 @@
 import csv
 import functools
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from evidence.studies import CURVES, STUDIES
+from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.report.analysis import Evidence, weigh
 from syllabi.report.csv_import import read_csv
+from syllabi.report.curves import Seed
 from syllabi.report.inference import Sample
+from syllabi.report.measures import Panel
 from syllabi.report.summary import SummaryRow
 from syllabi.study.spec import Study
 
@@ -23,7 +28,8 @@ def weighed(study: str, baseline: str | None = None) -> Evidence:
     """What `syllabi report CSV --solved-below X --baseline LABEL` works from."""
     planned = definition(study)
     curves, _ = read_csv(CURVES / f"{study}.csv", None)
-    return weigh(curves, planned.scoring.over(planned.source.problem.scoring), baseline)
+    built_in = planned.source.problem.scoring if isinstance(planned.source, Benchmark) else None
+    return weigh(curves, planned.scoring.over(built_in), baseline)
 
 
 def row(
@@ -33,9 +39,19 @@ def row(
     return next(r for r in rows if (r.setting, r.axis, r.syllabus) == (setting, axis, label))
 
 
+def compute_to_solve(study: str, setting: str, label: str) -> Sample:
+    """Each run's compute to solve, or the budget if it never did."""
+    return _panel(study, setting).times[label].at(definition(study).training.compute)
+
+
+def on_seeds(sample: Sample, seeds: Sequence[Seed]) -> Sample:
+    by_seed = dict(zip(sample.seeds, sample.values, strict=True))
+    return replace(_sample({seed: by_seed[seed] for seed in seeds}), horizon=sample.horizon)
+
+
 def final_errors(study: str, setting: str, label: str) -> Sample:
     """Each run's error when its compute ran out, or when it stopped as solved."""
-    panel = next(p for p in weighed(study).panels["compute"] if p.setting == setting)
+    panel = _panel(study, setting)
     return panel.scores[label].at(panel.score_horizon)
 
 
@@ -53,6 +69,10 @@ def generalisation(study: str) -> dict[str, dict[str, Sample]]:
     }
 
 
-def _sample(by_seed: dict[int, float]) -> Sample:
+def _panel(study: str, setting: str) -> Panel:
+    return next(p for p in weighed(study).panels["compute"] if p.setting == setting)
+
+
+def _sample(by_seed: dict[Seed, float]) -> Sample:
     values = np.array(list(by_seed.values()))
     return Sample(list(by_seed), values, values, values, np.zeros(len(values), bool), np.inf)

@@ -1,11 +1,12 @@
-"""Every study behind the page: a preset, and the changes to give `syllabi run --set`."""
+"""Every study behind the pages: a preset, and the changes to give `syllabi run --set`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import syllabi as sy
+from evidence.ablations import ABLATIONS, EndlessPatience
 from evidence.divisor import GainByLength
 from syllabi.study import spec
 from syllabi.study.study_file import load_study
@@ -31,6 +32,7 @@ GATES = {
     "transformer": (0.5, 2, 5),
 }
 SUITE = tuple(GATES)
+GOALS = {"target": "target", "multi": "all"}  # Auto's goal for each setting
 
 # What Look Back and Forward got through on Repeat Copy in one hour of one core.
 FULL_SIZE_COMPUTE = 21_500_000
@@ -67,8 +69,47 @@ def _full_size(problem: str, syllabuses: str, *budget: str) -> Study:
     return Study(f"paper-{problem}", ("seeds=1", f"syllabuses={syllabuses}", *budget, *target))
 
 
+# Sizes that neither Auto nor the six were tuned on.
+UNTUNED = {
+    "untuned-copy": Study(
+        "small-copy", ("problem.max_length=13", "training.compute=4_000_000", "seeds=5")
+    ),
+    "untuned-repeat-copy": Study(
+        "small-repeat-copy",
+        ("problem.max_length=8", "problem.max_repeats=8", "training.compute=3_000_000", "seeds=5"),
+    ),
+}
+SIX_WAY = {f"small-{problem}": Study(f"small-{problem}") for problem in SUITE} | UNTUNED
+
+
+def _auto(study: Study, setting: str) -> Study:
+    """A study for each setting, so that a run stops once its own goal is reached."""
+    auto = _syllabuses(f'{{name="auto", goal="{GOALS[setting]}"}}')
+    return Study(study.preset, (*study.changes, f"scoring.settings={setting}", auto))
+
+
+def _ablation(problem: str) -> Study:
+    metric = "error_rate" if problem == "addition" else "bit_errors"
+    variants = {label: kind(metric, "lower") for label, kind in ABLATIONS.items()}
+    return Study(f"small-{problem}", ("seeds=5", "scoring.settings=target"), variants)
+
+
+def _listed(kind: str, setting: str, noise: bool) -> Study:
+    options = f"noise={noise}".lower(), f"named={kind == 'named'}".lower()
+    goal: Any = GOALS[setting]
+    syllabuses: dict[str, sy.Syllabus] = {"auto": sy.Auto("bit_errors", "lower", goal)}
+    if noise:
+        syllabuses["endless patience"] = EndlessPatience("bit_errors", "lower", goal)
+    if (kind, setting) == ("ordered", "multi"):
+        syllabuses["uniform"] = sy.Uniform()
+    changes = f"scoring.settings={setting}", *(f"student_options.{x}" for x in options)
+    return Study(str(CURVES.with_name("unlearnable.toml")), changes, syllabuses)
+
+
+LISTS = (("ordered", "target"), ("ordered", "multi"), ("named", "multi"))
+
 STUDIES = {
-    **{f"small-{problem}": Study(f"small-{problem}") for problem in SUITE},
+    **SIX_WAY,
     **{
         f"tuning-{problem}": _tuning(
             problem,
@@ -93,4 +134,12 @@ STUDIES = {
         f"training.compute={FULL_SIZE_COMPUTE}",
     ),
     "full-copy": _full_size("copy", "none", "training.steps=5000"),
+    **{f"auto-{s}-{name}": _auto(study, s) for s in GOALS for name, study in SIX_WAY.items()},
+    **{f"ablation-{problem}": _ablation(problem) for problem in SUITE},
+    **{
+        f"{'noisy' if noise else 'clean'}-{kind}-{setting}": _listed(kind, setting, noise)
+        for kind, setting in LISTS
+        for noise in (False, True)
+    },
+    "pronunciation": Study(str(CURVES.with_name("pronunciation.toml"))),
 }

@@ -1,9 +1,10 @@
-"""The page's tables, as Markdown."""
+"""The tables of docs/replication.md, as Markdown."""
 
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 
 from evidence import claims, findings, results
+from evidence.markdown import bold, table
 from evidence.studies import ETAS, GATED, GATES, NAMES, SUITE, SYLLABUSES
 from syllabi.report.summary import SummaryRow
 from syllabi.report.wording import number, time
@@ -31,7 +32,7 @@ def verdicts() -> str:
         ]
         for n, claim in enumerate(claims.CLAIMS, 1)
     ]
-    return _table(["", "Claim, in short", "Our size", "Verdict", "Counting steps"], rows, left=5)
+    return table(["", "Claim, in short", "Our size", "Verdict", "Counting steps"], rows, left=5)
 
 
 def by_problem(claim: claims.Claim) -> str:
@@ -40,29 +41,29 @@ def by_problem(claim: claims.Claim) -> str:
         [text, *(_cell(by_study.get(study)) for study in claim.studies)]
         for text, by_study in claim.judge("compute").statements.items()
     ]
-    return _table(["", *(TITLES[s.removeprefix("small-")] for s in claim.studies)], rows)
+    return table(["", *(TITLES[s.removeprefix("small-")] for s in claim.studies)], rows)
 
 
 def by_axis(claim: claims.Claim) -> str:
     """For a claim about one problem. A count of runs is the same on both axes."""
     compute, steps = (claim.judge(axis).statements for axis in ("compute", "step"))
     rows = [[text, *(_cell(*on[text].values()) for on in (compute, steps))] for text in compute]
-    return _table(["", "Compute", "Steps"], rows)
+    return table(["", "Compute", "Steps"], rows)
 
 
 def statements(claim: claims.Claim) -> str:
     """For a claim that is not about speed."""
     found = claim.judge("compute").statements
-    return _table(["", "Runs"], ([text, _cell(*by.values())] for text, by in found.items()))
+    return table(["", "Runs"], ([text, _cell(*by.values())] for text, by in found.items()))
 
 
 def suite(setting: str) -> str:
     columns = [[results.row(f"small-{p}", setting, x) for x in SYLLABUSES] for p in SUITE]
     cells = [
-        [_bold(_solving(row), row is min(rows, key=lambda r: r.restricted_mean)) for row in rows]
+        [bold(_solving(row), row is min(rows, key=lambda r: r.restricted_mean)) for row in rows]
         for rows in columns
     ]
-    return _table(["", *TITLES.values()], zip(NAMES.values(), *cells, strict=True))
+    return table(["", *TITLES.values()], zip(NAMES.values(), *cells, strict=True))
 
 
 def generalisation() -> str:
@@ -72,7 +73,7 @@ def generalisation() -> str:
         for test, errors in results.generalisation(study).items()
     }
     rows = [[NAMES[x], *(findings.mean_error(by[x]) for by in tests.values())] for x in SYLLABUSES]
-    return _table(["", *tests], rows)
+    return table(["", *tests], rows)
 
 
 def divisor() -> str:
@@ -89,7 +90,7 @@ def divisor() -> str:
         for setting, title in (("target", "Target"), ("multi", "All tasks"))
     ]
     header = ["", "By time steps", "By length", "Speed-up by length: compute", "The same: steps"]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def full_size() -> str:
@@ -109,7 +110,7 @@ def full_size() -> str:
                 ]
             )
     header = ["Problem", "Syllabus", "Steps", "Compute", "First error", "Lowest", "Last", "Solved"]
-    return _table(header, rows, left=2)
+    return table(header, rows, left=2)
 
 
 def tuning_means(
@@ -137,13 +138,13 @@ def tuning() -> str:
         best = min(means.values())
         tie = len(set(means.values())) == 1
         cells = (
-            _bold(f"{v}: {time(x, 'compute')}", x == best and not tie) for v, x in means.items()
+            bold(f"{v}: {time(x, 'compute')}", x == best and not tie) for v, x in means.items()
         )
         return "; ".join(cells)
 
     rows = [[TITLES[p], trials(gate_means(p)), trials(eta_means(p))] for p in SUITE]
     rows.append(["Repeat Copy, reward by length", "", trials(eta_means("divisor"))])
-    return _table(["", "Gate", "`eta`"], rows, left=3)
+    return table(["", "Gate", "`eta`"], rows, left=3)
 
 
 def _solving(row: SummaryRow) -> str:
@@ -158,13 +159,3 @@ def _solving(row: SummaryRow) -> str:
 
 def _cell(finding: findings.Finding | None) -> str:
     return f"{finding.figure} {_MARKS[finding.verdict]}".strip() if finding else ""
-
-
-def _bold(text: str, wanted: bool) -> str:
-    return f"**{text}**" if wanted else text
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> str:
-    rule = "".join("---|" if index < left else "--:|" for index in range(len(header)))
-    first, *rest = (f"| {' | '.join(row)} |".replace("|  |", "| |") for row in (header, *rows))
-    return "\n".join([first, f"|{rule}", *rest])

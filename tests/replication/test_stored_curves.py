@@ -10,10 +10,11 @@ from evidence.studies import CURVES, STUDIES, SUITE
 from studies import SMALL, syllabi, write_study
 
 
-def test_the_pages_tables_come_from_the_curves():
-    page = build.PAGE.read_text("utf-8")
-    assert [name for name in build.TABLES if f"<!-- table: {name} -->\n|" not in page] == []
-    assert build.with_fresh_tables(page) == page, "run `make evidence`"
+@pytest.mark.parametrize("page", build.TABLES)
+def test_the_pages_tables_come_from_the_curves(page):
+    text = (build.DOCS / page).read_text("utf-8")
+    assert [name for name in build.TABLES[page] if f"<!-- table: {name} -->\n|" not in text] == []
+    assert build.with_fresh_tables(page) == text, "run `make evidence`"
 
 
 def test_the_pages_figures_come_from_the_curves():
@@ -21,7 +22,7 @@ def test_the_pages_figures_come_from_the_curves():
         return re.findall(r'mark-line role-mark[^>]*><path[^>]* d="([^"]+)"', svg)
 
     for name, figure in build.figures():
-        stored = (build.PAGE.parent / "figures" / f"{name}.svg").read_text("utf-8")
+        stored = (build.DOCS / "figures" / f"{name}.svg").read_text("utf-8")
         assert lines(build.render(figure)) == lines(stored) != [], "run `make evidence`"
 
 
@@ -46,7 +47,7 @@ def test_each_preset_has_the_best_values_found_on_other_seeds(problem):
 
 
 def test_the_curves_and_figures_stay_under_5_mb():
-    files = [*CURVES.iterdir(), *(build.PAGE.parent / "figures").iterdir()]
+    files = [*CURVES.iterdir(), *(build.DOCS / "figures").iterdir()]
     assert sum(path.stat().st_size for path in files) < 5e6
 
 

@@ -1,5 +1,6 @@
 """The tables of docs/auto.md. A ratio is one restricted mean compute over another."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -94,12 +95,9 @@ def _ratio(pairs: Sequence[Pair]) -> str:
 
 
 def _with_interval(pairs: Sequence[Pair]) -> str:
-    terms = [
-        (sign / len(pairs) / sample.mean(), sample)
-        for pair in pairs
-        for sign, sample in zip((1, -1), pair, strict=True)
-    ]
-    _, low, high = ratio_interval(_mean_ratio(pairs), inference.margin(*terms))
+    # Runs on different problems are independent, even where their seeds have the same number.
+    margins = [inference.margin((1 / a.mean(), a), (-1 / b.mean(), b)) for a, b in pairs]
+    _, low, high = ratio_interval(_mean_ratio(pairs), math.hypot(*margins) / len(pairs))
     return f"{_ratio(pairs)} ({low:.2f} to {high:.2f})"
 
 

@@ -22,7 +22,11 @@ SCORING = sy.Scoring("error", "lower", solved=0.1, gate=0.5)
 GATED = sy.Naive(sy.AtMost("error", 0.5))
 BANDIT = sy.PredictionGain(eta=0.5)
 
-_REQUIRED = {"fixed": {"weights": [1, 2, 3]}, "competence": {"steps": 10}}
+_REQUIRED = {
+    "auto": {"metric": "loss", "better": "lower"},  # training gives no `error`
+    "fixed": {"weights": [1, 2, 3]},
+    "competence": {"steps": 10},
+}
 _SIGNALS = ["gradient-prediction-gain", "target-prediction-gain", "l2-gain"]
 
 EVERY_SYLLABUS = {

@@ -1,1 +1,1 @@
-"""The studies behind docs/replication.md, their curves, and the code that judges the claims."""
+"""The studies behind docs/replication.md and docs/auto.md, their curves, and their tables."""

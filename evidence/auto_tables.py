@@ -9,11 +9,10 @@ from evidence import results
 from evidence.ablations import ABLATIONS
 from evidence.markdown import bold, table
 from evidence.studies import LISTS, NAMES, SUITE, SYLLABUSES
-from evidence.tables import TITLES
+from evidence.tables import TITLES, in_thousands
 from syllabi.report import inference
 from syllabi.report.contests import ratio_interval
 from syllabi.report.inference import Sample
-from syllabi.report.wording import number
 
 _SUITE = {f"small-{problem}": TITLES[problem] for problem in SUITE}
 _UNTUNED = {"untuned-copy": "Copy to 13", "untuned-repeat-copy": "Repeat Copy 8 by 8"}
@@ -102,7 +101,7 @@ def _with_interval(pairs: Sequence[Pair]) -> str:
 
 
 def _thousands(sample: Sample) -> str:
-    return number(float(f"{sample.mean() / 1e3:.3g}")) + _unsolved(sample)
+    return in_thousands(sample.mean()) + _unsolved(sample)
 
 
 def _unsolved(sample: Sample) -> str:

@@ -147,12 +147,14 @@ def tuning() -> str:
     return table(["", "Gate", "`eta`"], rows, left=3)
 
 
+def in_thousands(compute: float) -> str:
+    return number(float(f"{compute / 1e3:.3g}"))
+
+
 def _solving(row: SummaryRow) -> str:
     if not row.solved:
         return f"0/{row.runs}"
-    mean, low, high = (
-        number(float(f"{x / 1e3:.3g}")) for x in (row.restricted_mean, row.ci_low, row.ci_high)
-    )
+    mean, low, high = (in_thousands(x) for x in (row.restricted_mean, row.ci_low, row.ci_high))
     unsolved = f", {row.solved}/{row.runs}" if row.solved < row.runs else ""
     return mean + (f" ({low} to {high})" if low != high else "") + unsolved
 

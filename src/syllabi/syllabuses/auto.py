@@ -9,6 +9,7 @@ import numpy as np
 from syllabi.scoring import Better
 from syllabi.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.syllabuses import ladders, options, policies
+from syllabi.syllabuses.baselines import TargetOnly
 from syllabi.tasks import Tasks
 
 
@@ -53,7 +54,7 @@ class Auto(Syllabus):
 
     def distribution(self, state: State) -> np.ndarray:
         if self._on_target_alone(state):
-            return _only(state, -1)
+            return TargetOnly().distribution(state)
         if (unmeasured := _unmeasured(state)).any():
             return unmeasured
         gaps, hope = state["gaps"], self._hope(state)
@@ -196,10 +197,13 @@ def _unmeasured(state: State) -> np.ndarray:
 
 def _first_scores(state: State) -> np.ndarray:
     """How many scores fix where each task starts from."""
-    tasks = np.arange(len(state.tasks))
-    return state.derived(
-        "first", lambda: np.where(np.isin(tasks, _ladder(state)), _FIRST_SCORES, 1)
-    )
+
+    def build() -> np.ndarray:
+        wanted = np.ones(len(state.tasks), dtype=int)
+        wanted[_ladder(state)] = _FIRST_SCORES
+        return wanted
+
+    return state.derived("first", build)
 
 
 def _ladder(state: State) -> np.ndarray:
@@ -211,9 +215,3 @@ def _ladder(state: State) -> np.ndarray:
         return np.array(ladders.rungs("auto", Tasks(tasks.kind, positions)))
 
     return state.derived("ladder", build)
-
-
-def _only(state: State, task: int) -> np.ndarray:
-    weights = np.zeros(len(state.tasks))
-    weights[task] = 1
-    return weights

@@ -78,6 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
     if leads:
         print(f"Accuracy on 32 bits: {validate(model, held_out[32])['accuracy']:.0%}")
     if dist.is_initialized():
+        del replica  # if it outlives the group, Gloo can hang on exit
         dist.destroy_process_group()
 
 

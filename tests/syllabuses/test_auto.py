@@ -29,8 +29,15 @@ def feed(curriculum, steps, score):
 def measured(goal="all"):
     """Past the trial and the first scores, with an error of 1 on every task."""
     curriculum = auto(goal)
-    feed(curriculum, 20 if goal == "all" else 120, lambda task: 1)
+    if goal == "target":
+        feed(curriculum, 100, trial(curriculum, 1, 1))
+    feed(curriculum, 20, lambda task: 1)
     return curriculum
+
+
+def trial(curriculum, first, later):
+    """Scores that wobble about `first`, and are `later` from the 40th step."""
+    return lambda task: first + curriculum.step % 2 / 1_000 if curriculum.step < 40 else later
 
 
 def chain():
@@ -50,7 +57,7 @@ def chain():
 )
 def test_a_target_that_learns_by_itself_is_never_left(better, first, later):
     curriculum = auto(better=better)
-    drawn = feed(curriculum, 300, lambda task: first if curriculum.step < 40 else later)
+    drawn = feed(curriculum, 300, trial(curriculum, first, later))
     assert set(drawn) == {3}
     assert curriculum.explain().startswith("On the target alone")
 
@@ -62,10 +69,23 @@ def test_a_target_that_learns_by_itself_is_never_left(better, first, later):
 def test_a_slow_target_is_left_after_the_trial(better, first, later):
     curriculum = auto(better=better)
     assert curriculum.stage is None
-    drawn = feed(curriculum, 120, lambda task: first if curriculum.step < 40 else later)
+    drawn = feed(curriculum, 120, trial(curriculum, first, later))
     assert set(drawn[:100]) == {3}
     assert Counter(drawn[100:]) == dict.fromkeys(LEVELS, 5)
     assert curriculum.stage == (0, 4, 0)
+
+
+@pytest.mark.parametrize(("better", "score"), [("higher", 0), ("higher", -200), ("lower", 1)])
+def test_a_target_whose_score_never_moves_is_left_early(better, score):
+    drawn = feed(auto(better=better), 40, lambda task: score)
+    assert set(drawn[:20]) == {3}
+    assert Counter(drawn[20:]) == dict.fromkeys(LEVELS, 5)
+
+
+def test_one_success_earns_the_whole_trial():
+    curriculum = auto(better="higher")
+    feed(curriculum, 99, lambda task: curriculum.step == 10)
+    assert curriculum.explain().startswith("Trying the target alone: 99 of 100")
 
 
 def test_a_loss_that_only_falls_to_the_level_of_guessing_does_not_hold_it():
@@ -75,9 +95,10 @@ def test_a_loss_that_only_falls_to_the_level_of_guessing_does_not_hold_it():
     assert curriculum.stage == (0, 4, 0)
 
 
-def test_one_spike_does_not_make_the_usual_level_look_learned():
+@pytest.mark.parametrize("noise", [0.02, 0])
+def test_one_spike_does_not_make_the_usual_level_look_learned(noise):
     curriculum, rng = measured("target"), np.random.default_rng(0)
-    feed(curriculum, 100, lambda task: rng.normal(1, 0.02))
+    feed(curriculum, 100, lambda task: rng.normal(1, noise))
     spike = iter([50])
     feed(curriculum, 600, lambda task: next(spike, 1) if task == 3 else 1)
     assert next(spike, None) is None
@@ -159,7 +180,7 @@ def test_late_and_shuffled_feedback_still_reaches_the_target():
     assert curriculum.probs().tolist() == [0, 0, 0, 1]
 
 
-@pytest.mark.parametrize("stop", [50, 110, 250, 900])
+@pytest.mark.parametrize("stop", [10, 30, 50, 110, 250, 900])
 def test_resumes_exactly_in_every_phase(stop):
     first, second, score = auto(), auto(seed=9), chain()
     feed(first, stop, score)

@@ -70,7 +70,7 @@ class Auto(Syllabus):
     def observe(self, state: State, feedback: Feedback) -> None:
         score = feedback.metrics[self.metric]
         _record(state, feedback.task_index, score if self.better == "lower" else -score)
-        if state["on_trial"] and state["clock"] >= self._TRIAL:
+        if state["on_trial"] and (state["clock"] >= self._TRIAL or _flat(state)):
             self._end_trial(state)
         elif self._stalled_since_trial(state):
             _forget(state)
@@ -147,6 +147,7 @@ class Auto(Syllabus):
 _MEMORY = 20  # scores, of any task, over which a running mean fades
 _LARGEST_STEP = 0.3  # towards one score, however stale the mean is
 _FIRST_SCORES = 5  # of each rung, so that one unlucky batch does not pass for progress later
+_FLAT_SCORES = 20  # after which a flat trial is given up
 _PROGRESS = 0.05  # the least fall in a gap that counts
 _SMALLEST_SPAN = 0.1  # of the widest: a task that was nearly perfect from the start has no gap
 
@@ -189,6 +190,11 @@ def _gaps(state: State) -> np.ndarray:
     left, spans = state["means"] - state["best"], _spans(state)
     known = (state["counts"] > 0) & (spans > 0)
     return np.divide(left, spans, out=np.ones(len(spans)), where=known).clip(0, 1)
+
+
+def _flat(state: State) -> bool:
+    """The target's first scores were equal and none has beaten them, as when it earns no reward."""
+    return state["clock"] >= _FLAT_SCORES and state["best"] == state["worst"][-1]
 
 
 def _unmeasured(state: State) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Data, a training loop and a pair of processes, for the loader's and Lightning's tests."""
 
+import gc
 import json
 import os
 import random
@@ -120,5 +121,6 @@ def serve_pair(*scenarios):
         except sy.InputError as error:
             results[scenario.__name__] = str(error)
     (folder / f"rank-{rank}.json").write_text(json.dumps(results))
+    gc.collect()  # a DDP wrapper that outlives the group can hang on exit
     dist.barrier()
     dist.destroy_process_group()

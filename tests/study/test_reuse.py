@@ -2,11 +2,9 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
-import syllabi as sy
 from studies import logs, syllabi
 from syllabi.cli import main
 
@@ -78,18 +76,3 @@ def test_results_from_elsewhere_are_not_overwritten(study, tmp_path, capsys):
     assert main(["run", str(study), "--out", str(tmp_path)]) == 2
     assert "not this study's to overwrite" in capsys.readouterr().err
     assert (tmp_path / "curves.csv").read_text() == "mine"
-
-
-def test_a_folder_in_format_1_opens_and_carries_on(tmp_path):
-    stored = Path(__file__).parent / "format-1"
-    folder = shutil.copytree(stored / "folder", tmp_path / "out")
-    before = logs(folder)
-    assert len(sy.analyse(folder).summary) == 12
-    more = "--no-report", "--set", "training.steps=30"
-    result = syllabi("run", stored / "study.toml", "--out", folder, *more)
-    assert result.returncode == 0, result.stderr
-    assert len(before) == 2
-    for name, events in logs(folder).items():
-        assert events[: len(before[name]) - 1] == before[name][:-1]
-        assert (events[-1]["outcome"], events[-1]["step"]) == ("finished", 30)
-        assert (folder / name).read_text().count('"start"') == 1

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from syllabi.report.contests import Contest, hold_contests
-from syllabi.report.curves import Curves, Run
-from syllabi.report.measures import Panel
-from syllabi.scoring import SETTINGS, Scoring, Setting
+from syllabi.core.scoring import SETTINGS, Scoring, Setting
+from syllabi.curves.stats.comparisons import Contest, hold_contests
+from syllabi.curves.stats.measures import Panel
+from syllabi.curves.table import Curves, Run
 
 LABELS = ("none", "uniform", "a", "b", "c", "d")
 BASELINES: dict[Setting, str] = {"target": "none", "multi": "uniform"}

@@ -21,19 +21,19 @@ import torch
 
 import syllabi as sy
 from syllabi.runlog.records import read_runs
-from syllabi.study.execution import Execution, Resources
-from syllabi.study.facts import benchmark_facts
-from syllabi.study.machine import configure_torch
-from syllabi.study.plan import make_plan
-from syllabi.study.run import Run
-from syllabi.study.study_file import load_study
+from syllabi.study.config.plan import make_plan
+from syllabi.study.config.study_file import load_study
+from syllabi.study.running.execution import Execution, Resources
+from syllabi.study.running.run import Run
+from syllabi.study.sources.abilities import benchmark_abilities
+from syllabi.study.workers.machine import configure_torch
 
 Row = tuple[str, str, str]  # what, target, measured
 
 
 def new_run(preset: str, syllabus: str, *changes: str) -> Run:
     study = load_study(preset, [f"syllabuses={syllabus}", "seeds=1", *changes])
-    return Run(make_plan(study, benchmark_facts(study.source)).jobs[0], "cpu")
+    return Run(make_plan(study, benchmark_abilities(study.source)).jobs[0], "cpu")
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:

@@ -3,7 +3,7 @@
 import math
 
 import syllabi as sy
-from syllabi.syllabus import State
+from syllabi.core.syllabus import State
 
 
 class NoTrial(sy.Auto):

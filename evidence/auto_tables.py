@@ -10,9 +10,9 @@ from evidence.ablations import ABLATIONS
 from evidence.markdown import bold, table
 from evidence.studies import LISTS, NAMES, SUITE, SYLLABUSES
 from evidence.tables import TITLES, in_thousands
-from syllabi.report import inference
-from syllabi.report.contests import ratio_interval
-from syllabi.report.inference import Sample
+from syllabi.curves.stats import inference
+from syllabi.curves.stats.comparisons import ratio_interval
+from syllabi.curves.stats.inference import Sample
 
 _SUITE = {f"small-{problem}": TITLES[problem] for problem in SUITE}
 _UNTUNED = {"untuned-copy": "Copy to 13", "untuned-repeat-copy": "Repeat Copy 8 by 8"}

@@ -15,8 +15,8 @@ import vl_convert
 from evidence import auto_tables, results, tables
 from evidence.claims import CLAIMS
 from evidence.studies import SUITE
-from syllabi.report.charts.learning import learning_curves
-from syllabi.report.charts.style import Figure, Palette
+from syllabi.report.render.charts.learning import learning_curves
+from syllabi.report.render.charts.style import Figure, Palette
 
 DOCS = Path(__file__).parents[1] / "docs"
 

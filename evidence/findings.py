@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from scipy import stats
 
 from evidence import results
-from syllabi.report import inference
-from syllabi.report.inference import Sample
-from syllabi.report.summary import SummaryRow
-from syllabi.report.wording import number, ratio
+from syllabi.curves.stats import inference
+from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.summary import SummaryRow
+from syllabi.report.text.wording import number, ratio
 
 Verdict = Literal["holds", "does not hold", "undecided"]
 

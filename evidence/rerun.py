@@ -13,9 +13,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evidence.studies import CURVES, STUDIES
-from syllabi.cli import views
-from syllabi.report.folder import read_folder
-from syllabi.study.execution import Execution, Resources
+from syllabi.curves.readers.run_folder import read_folder
+from syllabi.study.running import display
+from syllabi.study.running.execution import Execution, Resources
 
 RESULTS = Path("results/evidence")
 
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     for name in names:
         with (
             Execution(STUDIES[name].load(), Resources()) as execution,
-            views.live_progress(name) as watch,
+            display.live_progress(name) as watch,
         ):
             execution.run(RESULTS / name, watch)
         export(RESULTS / name, name, CURVES)

@@ -10,13 +10,13 @@ import numpy as np
 
 from evidence.studies import CURVES, STUDIES
 from syllabi.benchmarks.benchmark import Benchmark
+from syllabi.curves.readers.curves_csv import read_csv
+from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.measures import Panel
+from syllabi.curves.stats.summary import SummaryRow
+from syllabi.curves.table import Seed
 from syllabi.report.analysis import Evidence, weigh
-from syllabi.report.csv_import import read_csv
-from syllabi.report.curves import Seed
-from syllabi.report.inference import Sample
-from syllabi.report.measures import Panel
-from syllabi.report.summary import SummaryRow
-from syllabi.study.spec import Study
+from syllabi.study.config.study import Study
 
 
 def definition(study: str) -> Study:

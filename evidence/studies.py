@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import syllabi as sy
 from evidence.ablations import ABLATIONS, EndlessPatience
 from evidence.divisor import GainByLength
-from syllabi.study import spec
-from syllabi.study.study_file import load_study
+from syllabi.study.config.study import Entry, Study
+from syllabi.study.config.study_file import load_study
 
 CURVES = Path(__file__).with_name("curves")
 
@@ -43,9 +43,9 @@ class Study(NamedTuple):
     changes: tuple[str, ...] = ()
     objects: Mapping[str, sy.Syllabus] | None = None  # for syllabuses that a file cannot name
 
-    def load(self) -> spec.Study:
+    def load(self) -> Study:
         study = load_study(self.preset, self.changes)
-        entries = {k: spec.Entry(type(s).__name__, {}, s) for k, s in (self.objects or {}).items()}
+        entries = {k: Entry(type(s).__name__, {}, s) for k, s in (self.objects or {}).items()}
         return replace(study, entries=entries or study.entries)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from evidence import claims, findings, results
 from evidence.markdown import bold, table
 from evidence.studies import ETAS, GATED, GATES, NAMES, SUITE, SYLLABUSES
-from syllabi.report.summary import SummaryRow
-from syllabi.report.wording import number, time
+from syllabi.curves.stats.summary import SummaryRow
+from syllabi.report.text.wording import number, time
 
 TITLES = {
     "copy": "Copy",

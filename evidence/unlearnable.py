@@ -10,8 +10,8 @@ import syllabi as sy
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.benchmarks.problems import Batch, Copy
 from syllabi.benchmarks.sequence_student import SequenceStudent
-from syllabi.student import Metrics, Purpose
-from syllabi.study.study_file import load_study
+from syllabi.core.student import Metrics, Purpose
+from syllabi.study.config.study_file import load_study
 
 NOISE = 0  # in place of a length
 NOISE_LENGTH = 5

@@ -11,9 +11,9 @@ import pytest
 
 from studies import TOY
 from syllabi.benchmarks.benchmark import Benchmark
-from syllabi.study.facts import benchmark_facts
-from syllabi.study.plan import make_plan
-from syllabi.study.spec import parse_study
+from syllabi.study.config.plan import make_plan
+from syllabi.study.config.study import parse_study
+from syllabi.study.sources.abilities import benchmark_abilities
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -53,7 +53,7 @@ def test_toml_blocks_are_valid_studies(page, tmp_path):
             document.setdefault("problem", {"name": "copy", "max_length": 3})
         study = parse_study(document, page.stem, tmp_path)
         if isinstance(study.source, Benchmark):
-            assert make_plan(study, benchmark_facts(study.source)).jobs
+            assert make_plan(study, benchmark_abilities(study.source)).jobs
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

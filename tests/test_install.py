@@ -22,7 +22,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_package(wheel):
     files = [p for p in ROOT.glob("src/syllabi/**/*") if p.is_file() and p.suffix != ".pyc"]
     expected = {path.relative_to(ROOT / "src").as_posix() for path in files}
-    assert "syllabi/presets/quickstart.toml" in expected
+    assert "syllabi/study/config/presets/quickstart.toml" in expected
     assert expected <= set(zipfile.ZipFile(wheel).namelist())
 
 

@@ -1,23 +1,32 @@
-"""Imports run downward only."""
+"""Imports run downward only, with no circle, and no folder is crowded."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import syllabi
 
 PACKAGE = Path(syllabi.__file__).parent
-# From the bottom up. Every other top-level module is the core, below them all.
-LAYERS = ["runlog", "syllabuses", "benchmarks", "adapters", "study", "report", "cli", "comparison"]
-
-
-def height(name):
-    return LAYERS.index(name) if name in LAYERS else -1
+LAYERS = [  # from the bottom up
+    "core",
+    "syllabuses",
+    "selectors",
+    "runlog",
+    "benchmarks",
+    "adapters",
+    "curves",
+    "study",
+    "report",
+    "comparison",
+    "cli",
+]
 
 
 def imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -25,15 +34,35 @@ def imported_by(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_no_module_imports_from_a_layer_above_its_own():
-    upward = []
+def imports():
+    """Each import within the package, even inside a function, as two tuples of path parts."""
     for path in PACKAGE.rglob("*.py"):
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for name in imported_by(path) if not layer.startswith("__") else ():
-            package, _, rest = name.partition(".")
-            if package == "syllabi" and height(rest.partition(".")[0]) > height(layer):
-                upward.append(f"{path.relative_to(PACKAGE)} imports {name}")
-    assert upward == []
+        importer = path.relative_to(PACKAGE).with_suffix("").parts
+        for name in imported_by(path) if not importer[0].startswith("__") else ():
+            package, *parts = name.split(".")
+            if package == "syllabi" and parts and not parts[0].startswith("__"):
+                yield importer, tuple(parts)
+
+
+def test_no_module_imports_from_a_layer_above_its_own():
+    found = list(imports())
+    assert len(found) > 100
+    assert [pair for pair in found if LAYERS.index(pair[1][0]) > LAYERS.index(pair[0][0])] == []
+
+
+def test_no_files_or_folders_import_each_other_in_a_circle():
+    graph = defaultdict(set)
+    for importer, imported in imports():
+        for depth, (mine, theirs) in enumerate(zip(importer, imported, strict=False), start=1):
+            if mine != theirs:
+                graph[importer[:depth]].add(imported[:depth])
+                break
+    graphlib.TopologicalSorter(graph).prepare()  # raises, and names the circle
+
+
+def test_no_folder_has_over_twelve_modules():
+    sizes = {path.parent: len(list(path.parent.glob("[!_]*.py"))) for path in PACKAGE.rglob("*.py")}
+    assert {folder: size for folder, size in sizes.items() if size > 13} == {}
 
 
 def test_importing_syllabi_loads_numpy_and_nothing_else():

@@ -4,19 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from syllabi import syllabuses
-from syllabi.curriculum import Curriculum
-from syllabi.draws import Draw
-from syllabi.errors import InputError
-from syllabi.scoring import Scoring
-from syllabi.student import Student
-from syllabi.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.draws import Draw
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Scoring
+from syllabi.core.student import Student
+from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import *  # noqa: F403
-from syllabi.tasks import Tasks
 
 if TYPE_CHECKING:
     from syllabi.comparison import compare
     from syllabi.report import analyse, write_report
-    from syllabi.study.check import check_student
+    from syllabi.study.sources.check import check_student
 
 __version__ = "0.1.0"
 
@@ -42,7 +42,7 @@ __all__ += syllabuses.__all__
 # Loaded on first use, so that `import syllabi` needs NumPy alone.
 _LAZY = {
     "analyse": "syllabi.report",
-    "check_student": "syllabi.study.check",
+    "check_student": "syllabi.study.sources.check",
     "compare": "syllabi.comparison",
     "write_report": "syllabi.report",
 }

@@ -6,13 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from syllabi.cli import views
+from syllabi.core.student import Student
+from syllabi.core.syllabus import Syllabus
 from syllabi.report import Report, write_report
-from syllabi.student import Student
-from syllabi.study.execution import Execution, Resources
-from syllabi.study.progress import troubles
-from syllabi.study.spec import DEFAULT_SEEDS, parse_study
-from syllabi.syllabus import Syllabus
+from syllabi.study.config.study import DEFAULT_SEEDS, parse_study
+from syllabi.study.running import display
+from syllabi.study.running.execution import Execution, Resources
+from syllabi.study.running.progress import troubles
 
 SyllabusChoice = str | Syllabus | Mapping[str, Any]
 
@@ -59,7 +59,7 @@ def compare(
     study = parse_study(document, name, Path.cwd())
     folder = Path("results", name) if out is None else Path(out).expanduser()
     with Execution(study, Resources(workers, device, scheduler, checkpoint_every)) as execution:
-        with views.live_progress(name) as watch:
+        with display.live_progress(name) as watch:
             runs = execution.run(folder, watch, allow_student_change)
         if not any(run.settled for run in runs):
             raise RuntimeError("Every run failed.\n" + "\n".join(troubles(runs)))

@@ -14,7 +14,7 @@ import torch.distributed as dist
 
 import syllabi as sy
 from syllabi.adapters.dataloader import CurriculumLoader
-from syllabi.draws import chance
+from syllabi.core.draws import chance
 from syllabi.syllabuses.catalogue import SYLLABUSES, build
 
 TASKS = sy.Tasks.ordered(["easy", "medium", "hard"])

@@ -16,7 +16,7 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
-from syllabi.adapters.hosts import figures, require_host, require_needs
+from syllabi.adapters._shared.hosts import figures, require_host, require_needs
 from syllabi.adapters.recording import Recorder
 from syllabi.report import write_report
 from syllabi.runlog.log import read_events
@@ -202,6 +202,8 @@ def test_a_missing_or_unsupported_host_names_the_extra():
 
 
 def test_recording_and_rows_do_not_load_torch():
-    modules = ", ".join(f"syllabi.adapters.{name}" for name in ("recording", "rows", "hosts"))
+    modules = ", ".join(
+        f"syllabi.adapters.{name}" for name in ("recording", "_data.rows", "_shared.hosts")
+    )
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

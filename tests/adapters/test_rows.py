@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import syllabi as sy
 from adapters.loader_helpers import TASK_OF, TASKS, new_loader, train
+from syllabi.adapters._data.rows import Rows, row_tasks, spread
 from syllabi.adapters.dataloader import CurriculumLoader
-from syllabi.adapters.rows import Rows, row_tasks, spread
 
 RECORDS = [{"level": task, "row": row} for row, task in enumerate(TASK_OF)]
 

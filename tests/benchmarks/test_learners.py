@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from syllabi import Curriculum, Uniform
-from syllabi.benchmarks.benchmark import Benchmark, HeldOut
+from syllabi.benchmarks.benchmark import Benchmark
+from syllabi.benchmarks.held_out import HeldOut
 from syllabi.benchmarks.learners import LEARNERS, Gru, Lstm, Transformer
 from syllabi.benchmarks.problems import Addition, Copy
 

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import syllabi as sy
-from syllabi.benchmarks.benchmark import Benchmark, HeldOut
+from syllabi.benchmarks.benchmark import Benchmark
+from syllabi.benchmarks.held_out import HeldOut
 from syllabi.benchmarks.learners import Lstm
 from syllabi.benchmarks.packing import pack
 from syllabi.benchmarks.problems import RepeatCopy

@@ -3,8 +3,8 @@ import hashlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from syllabi import draws
-from syllabi.draws import OpenDraws, chance
+from syllabi.core import draws
+from syllabi.core.draws import OpenDraws, chance
 
 
 def test_chance_is_the_documented_hash():

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import syllabi as sy
-from syllabi import plain
+from syllabi.core import encoding
 
 
 def through_json(value):
-    return plain.decode(json.loads(json.dumps(plain.encode(value), allow_nan=False)))
+    return encoding.decode(json.loads(json.dumps(encoding.encode(value), allow_nan=False)))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_nested_values_come_back():
 @pytest.mark.parametrize("value", [(1, 2), {1: "a"}, {1}, np.array(["a"]), object()])
 def test_what_json_would_alter_is_refused(value):
     with pytest.raises(sy.InputError, match="state cannot hold"):
-        plain.encode({"value": value})
+        encoding.encode({"value": value})
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,4 @@ def test_what_json_would_alter_is_refused(value):
     ],
 )
 def test_differences_are_named(saved, now, expected):
-    assert plain.differences({"x": saved}, {"x": now}) == expected
+    assert encoding.differences({"x": saved}, {"x": now}) == expected

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from evidence import findings
-from syllabi.report.inference import Sample
+from syllabi.curves.stats.inference import Sample
 
 YES, NO, OPEN = "holds", "does not hold", "undecided"
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import syllabi as sy
 from report.synthetic import write_manifest, write_run
-from syllabi.report import gallery
 from syllabi.report.analysis import gather
+from syllabi.report.render import gallery
 
 RUNS = st.fixed_dictionaries(
     {

@@ -13,8 +13,9 @@ from rich.console import Console
 from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
 from syllabi import InputError
 from syllabi.cli.report import print_report, report
-from syllabi.report import analyse, gallery, write_report
+from syllabi.report import analyse, write_report
 from syllabi.report.analysis import gather
+from syllabi.report.render import gallery
 
 FORMULA, MARKUP = "=SUM(1,2)", "[red]<b>x</b>\x1b[2J"
 

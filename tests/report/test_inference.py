@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from syllabi.report import inference
-from syllabi.report.contests import hold_contests
-from syllabi.report.curves import Curves, Run
-from syllabi.report.inference import Sample
-from syllabi.report.measures import Panel
-from syllabi.scoring import SETTINGS, Scoring
+from syllabi.core.scoring import SETTINGS, Scoring
+from syllabi.curves.stats import inference
+from syllabi.curves.stats.comparisons import hold_contests
+from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.measures import Panel
+from syllabi.curves.table import Curves, Run
 
 LABELS = ["none", "uniform", "a", "b", "c", "d"]
 

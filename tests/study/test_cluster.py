@@ -31,7 +31,7 @@ def client(tmp_path_factory):
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_curves(client, study, undisturbed, tmp_path):
     def holds_a_run():
-        from syllabi.study import worker
+        from syllabi.study.running import remote as worker
 
         return os.getpid() if worker._guests or worker._turn.locked() else None
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from studies import curves, has_ended, logs, start, syllabi, wait_until
-from syllabi.study.progress import read_status
+from syllabi.study.running.progress import read_status
 
 FIRST_RUN = "runs/look-back-and-forward/seed-0"
 

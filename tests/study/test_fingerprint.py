@@ -10,7 +10,7 @@ import torch
 
 import syllabi as sy
 from studies import TOY
-from syllabi.study.fingerprint import fingerprint, summarise
+from syllabi.study.storage.fingerprint import fingerprint, summarise
 
 SCRIPT = """\
 import functools, logging, threading

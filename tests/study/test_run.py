@@ -11,12 +11,12 @@ import torch
 import syllabi as sy
 from studies import SMALL, TOY, timeless
 from syllabi.benchmarks.benchmark import Benchmark
-from syllabi.study import checkpoints
-from syllabi.study.facts import benchmark_facts, facts_of
-from syllabi.study.plan import make_plan
-from syllabi.study.run import Run
-from syllabi.study.sources import UserStudent
-from syllabi.study.spec import parse_study
+from syllabi.study.config.plan import make_plan
+from syllabi.study.config.study import parse_study
+from syllabi.study.running.run import Run
+from syllabi.study.sources.abilities import abilities_of, benchmark_abilities
+from syllabi.study.sources.user_student import UserStudent
+from syllabi.study.storage import checkpoints
 from syllabi.syllabuses.catalogue import SYLLABUSES
 
 NEEDED_OPTIONS = {"fixed": {"weights": [1, 2, 3, 4]}, "competence": {"steps": 20}}
@@ -37,8 +37,10 @@ def new_run(syllabus, toy=False, seed=0, scoring=None, options=None, **training)
     document["training"] = {"steps": 30, "eval_every": 10} | training
     study = parse_study(document, "test", Path.cwd())
     built_in = isinstance(study.source, Benchmark)
-    facts = benchmark_facts(study.source) if built_in else facts_of(study.source.build(0))
-    return Run(make_plan(study, facts).jobs[0], "cpu")
+    abilities = (
+        benchmark_abilities(study.source) if built_in else abilities_of(study.source.build(0))
+    )
+    return Run(make_plan(study, abilities).jobs[0], "cpu")
 
 
 def finish(run):

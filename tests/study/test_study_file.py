@@ -2,15 +2,15 @@ import pytest
 
 from studies import SMALL, TOY, write_study
 from syllabi.cli import main
-from syllabi.study.facts import benchmark_facts
-from syllabi.study.plan import make_plan
-from syllabi.study.spec import DEFAULT_SYLLABUSES
-from syllabi.study.study_file import PRESETS, load_study
+from syllabi.study.config.plan import make_plan
+from syllabi.study.config.study import DEFAULT_SYLLABUSES
+from syllabi.study.config.study_file import PRESETS, load_study
+from syllabi.study.sources.abilities import benchmark_abilities
 
 
 def plan(name, *changes):
     study = load_study(str(name), changes)
-    return make_plan(study, benchmark_facts(study.source))
+    return make_plan(study, benchmark_abilities(study.source))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 import syllabi as sy
-from syllabi.measuring import ExtraMeasures
+from syllabi.core.measuring import ExtraMeasures
 
 INPUTS, BATCH = 4, 8
 LEARNING_RATE, DECAY = 0.03, 2e-4

@@ -1,7 +1,7 @@
 """The one table of syllabuses that drives the shared tests, and a loop to drive them with."""
 
 import syllabi as sy
-from syllabi.draws import chance
+from syllabi.core.draws import chance
 
 TASKS = sy.Tasks.grid(length=range(1, 5), repeats=range(1, 4))
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from syllabi.adapters.feed import Feed
+from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters.recording import Recorder
-from syllabi.adapters.rows import PerRow
-from syllabi.curriculum import Curriculum
-from syllabi.draws import Draw
-from syllabi.errors import InputError, check_number
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.draws import Draw
+from syllabi.core.errors import InputError, check_number
 
 __all__ = ["CurriculumLoader"]
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from syllabi.curriculum import Curriculum
-from syllabi.errors import InputError, check_number, listing
-from syllabi.plain import check_format
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.encoding import check_format
+from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.scoring import Scoring
 from syllabi.runlog.files import make_writable_folder
 from syllabi.runlog.journal import Journal
 from syllabi.runlog.log import LOG_NAME, append_events, read_events
 from syllabi.runlog.records import run_folder
-from syllabi.scoring import Scoring
 
 __all__ = ["Recorder"]
 

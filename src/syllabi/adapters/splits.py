@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset
 
-from syllabi.adapters import rows
-from syllabi.adapters.row_scores import Score, length, model_loss, read_scores
-from syllabi.adapters.rows import PerRow, RowTasks
-from syllabi.errors import InputError, check_number, listing
-from syllabi.tasks import Tasks
+from syllabi.adapters._data import rows
+from syllabi.adapters._data.row_scores import Score, length, model_loss, read_scores
+from syllabi.adapters._data.rows import PerRow, RowTasks
+from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.tasks import Tasks
 
 __all__ = ["Split", "by_label", "by_score", "by_source", "length", "model_loss"]
 

@@ -1,31 +1,18 @@
 """A problem, a learner and a protocol: all that is known of a built-in study without PyTorch."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from pydantic import Field
-
+from syllabi.benchmarks.held_out import HeldOut
 from syllabi.benchmarks.learners import Learner
 from syllabi.benchmarks.problems import Problem
-from syllabi.errors import InputError
-from syllabi.options import Options
-from syllabi.student import Student
+from syllabi.core.errors import InputError
+from syllabi.core.student import Student
 
 MAX_GIB = 64
 
-_Examples = Annotated[int, Field(ge=1, le=1_000_000)]
 _NUMBERS_KEPT_PER_UNIT = 16  # for the backward pass, at each layer and time step
 _WEIGHTS_PER_SQUARED_UNIT = 12
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient, and Adam's two moments
-
-
-class HeldOut(Options):
-    """The sizes of the fixed held-out sets."""
-
-    target: _Examples = Field(512, description="examples of the target task")
-    multi: _Examples = Field(1_024, description="examples spread evenly over all tasks")
-    gate: _Examples = Field(128, description="examples of each rung, for the gate")
-    generalisation: _Examples = Field(384, description="examples of each generalisation test")
 
 
 @dataclass(frozen=True)
@@ -77,4 +64,4 @@ class Benchmark:
         """A new Student, whose weights and held-out sets depend on `seed` alone."""
         from syllabi.benchmarks.sequence_student import SequenceStudent
 
-        return SequenceStudent(self, seed, device)
+        return SequenceStudent(seed, device, **vars(self))

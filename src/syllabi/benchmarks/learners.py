@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from syllabi.options import Options
+from syllabi.core.options import Options
 
 if TYPE_CHECKING:
     from torch import nn

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from syllabi.options import Options
-from syllabi.scoring import Scoring
-from syllabi.tasks import Tasks
+from syllabi.core.options import Options
+from syllabi.core.scoring import Scoring
+from syllabi.core.tasks import Tasks
 
 
 class Batch(NamedTuple):

@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from syllabi.benchmarks.benchmark import Benchmark
+from syllabi.benchmarks.held_out import HeldOut
+from syllabi.benchmarks.learners import Learner
 from syllabi.benchmarks.packing import pack
-from syllabi.draws import Draw, chance
-from syllabi.student import Metrics, Purpose, Student
-from syllabi.tasks import GridTask
+from syllabi.benchmarks.problems import Problem
+from syllabi.core.draws import Draw, chance
+from syllabi.core.student import Metrics, Purpose, Student
+from syllabi.core.tasks import GridTask
 
 _FEWEST_GATE_EXAMPLES = 8
 
@@ -22,18 +24,30 @@ _FEWEST_GATE_EXAMPLES = 8
 class SequenceStudent(Student):
     """Adam on cross-entropy, summed over a sequence's answer and averaged over the batch."""
 
-    def __init__(self, benchmark: Benchmark, seed: int, device: str) -> None:
-        self._benchmark = benchmark
-        self._problem = benchmark.problem
+    def __init__(
+        self,
+        seed: int,
+        device: str,
+        *,
+        problem: Problem,
+        learner: Learner,
+        held_out: HeldOut,
+        learning_rate: float,
+        batch_size: int,
+        clip_norm: float,
+        metric: str | None,
+    ) -> None:
+        self._problem, self._sizes, self._metric = problem, held_out, metric
+        self._batch_size, self._clip_norm = batch_size, clip_norm
         self._seed = seed
         self._device = torch.device(device)
         self.tasks = self._problem.tasks()
         self.scoring = self._problem.scoring
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(chance(seed, "weights")[1])
-            self.model = benchmark.learner.build(*self._problem.channels()).to(device)
+            self.model = learner.build(*self._problem.channels()).to(device)
         self._weights = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self.optimiser = torch.optim.Adam(self._weights, lr=benchmark.learning_rate, fused=True)
+        self.optimiser = torch.optim.Adam(self._weights, lr=learning_rate, fused=True)
         # A step's batch and its probe are each used twice; the sets are the target, all, the gate.
         self._batch = functools.lru_cache(maxsize=2)(self._make_batch)
         self._held_out = functools.lru_cache(maxsize=4)(self._make_held_out)
@@ -44,7 +58,7 @@ class SequenceStudent(Student):
             weight.grad = None
         metrics["loss"].backward()
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
-        norm, limit = get_total_norm(gradients), self._benchmark.clip_norm
+        norm, limit = get_total_norm(gradients), self._clip_norm
         if self._device.type != "cpu" or norm > limit:  # on a GPU, looking would mean waiting
             clip_grads_with_norm_(self._weights, limit, norm)
         self.optimiser.step()
@@ -63,7 +77,7 @@ class SequenceStudent(Student):
     def generalisation(self) -> Mapping[str, float]:
         tests = [GridTask(test) for test in self._problem.generalisation_tests()]
         scores = self._score(tests, "generalisation")
-        metric = self._benchmark.metric or self.scoring.metric
+        metric = self._metric or self.scoring.metric
         return {str(test): score[metric] for test, score in zip(tests, scores, strict=True)}
 
     @torch.no_grad()
@@ -116,7 +130,7 @@ class SequenceStudent(Student):
         return {"loss": loss, metric: headline, "success": 1 - error_rate, "cost": cost}
 
     def _set_sizes(self, tasks: int, purpose: str) -> list[int]:
-        held_out = self._benchmark.held_out
+        held_out = self._sizes
         share, extra = divmod(max(held_out.multi, tasks), tasks)
         if purpose == "multi":
             return [share + (index < extra) for index in range(tasks)]
@@ -127,7 +141,7 @@ class SequenceStudent(Student):
 
     def _make_batch(self, task: GridTask, seed: int) -> tuple[Tensor, ...]:
         rng = np.random.default_rng([self._seed, seed])
-        batch = self._problem.batch(self._benchmark.batch_size, rng, **task)
+        batch = self._problem.batch(self._batch_size, rng, **task)
         return tuple(map(self._on_device, batch))
 
     def _make_held_out(self, tasks: tuple[GridTask, ...], purpose: str) -> tuple[list, np.ndarray]:

@@ -9,7 +9,7 @@ from syllabi import __version__
 from syllabi.cli.browse import init, list_choices
 from syllabi.cli.report import report
 from syllabi.cli.run import run, status
-from syllabi.errors import InputError
+from syllabi.core.errors import InputError
 
 app = App(
     name="syllabi",

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from syllabi.errors import InputError, canonical
+from syllabi.core.errors import InputError, canonical
 
 if TYPE_CHECKING:
-    from syllabi.options import Options
+    from syllabi.core.options import Options
 
 _NAME_WIDTH = 28
 
@@ -19,8 +19,8 @@ def list_choices() -> None:
     """List the presets, syllabuses, problems and learners, with their options."""
     from syllabi.benchmarks.learners import LEARNERS
     from syllabi.benchmarks.problems import PROBLEMS
-    from syllabi.study.spec import TABLES
-    from syllabi.study.study_file import PRESETS
+    from syllabi.study.config.study import TABLES
+    from syllabi.study.config.study_file import PRESETS
     from syllabi.syllabuses.catalogue import SYLLABUSES, options_of
 
     print("Presets")
@@ -50,7 +50,7 @@ def init(name: str, /) -> None:
     name
         The new study's name. A preset's name gives a copy of that preset.
     """
-    from syllabi.study.study_file import PRESETS
+    from syllabi.study.config.study_file import PRESETS
 
     path = Path(name if name.lower().endswith(".toml") else f"{name}.toml").expanduser()
     template = PRESETS.get(canonical(path.stem), Path(__file__).with_name("template.toml"))

@@ -46,7 +46,7 @@ def report(
     """
     from rich.console import Console
 
-    from syllabi.errors import InputError
+    from syllabi.core.errors import InputError
     from syllabi.report import write_report
 
     columns: dict[str, str] = {}
@@ -74,7 +74,7 @@ def print_report(report: "Report", console: "Console") -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from syllabi.report.table import tabulate
+    from syllabi.report.text.tables import tabulate
 
     def text(content: str, style: str = "") -> Text:
         # Text is never parsed as markup, and a narrow encoding must not lose a finished study.

@@ -46,13 +46,13 @@ def run(
     allow_student_change
         Keep the runs made so far, although the student's code has changed.
     """
-    from syllabi.study.study_file import load_study
+    from syllabi.study.config.study_file import load_study
 
     loaded = load_study(study, changes or ())
 
-    from syllabi.cli import views
     from syllabi.cli.report import print_report
-    from syllabi.study.execution import Execution, Resources
+    from syllabi.study.running import display
+    from syllabi.study.running.execution import Execution, Resources
 
     resources = Resources(workers, device, scheduler, checkpoint_every)
     folder = (out or Path("results", loaded.name)).expanduser()
@@ -60,15 +60,15 @@ def run(
         signal.signal(stop, signal.default_int_handler)
     with Execution(loaded, resources) as execution:
         if dry_run:
-            views.print_forecast(execution.forecast(folder, allow_student_change))
+            display.print_forecast(execution.forecast(folder, allow_student_change))
             return 0
-        with views.live_progress(loaded.name) as watch:
+        with display.live_progress(loaded.name) as watch:
             runs = execution.run(folder, watch, allow_student_change)
-        views.print_troubles(runs)
+        display.print_troubles(runs)
         if not no_report and any(run.settled for run in runs):
             from syllabi.report import write_report
 
-            print_report(write_report(folder), views.console())
+            print_report(write_report(folder), display.console())
     return int(not all(run.settled for run in runs))
 
 
@@ -80,7 +80,7 @@ def status(folder: Path, /) -> None:
     folder
         The study's folder.
     """
-    from syllabi.cli import views
-    from syllabi.study.progress import read_status
+    from syllabi.study.running import display
+    from syllabi.study.running.progress import read_status
 
-    views.print_status(*read_status(folder.expanduser()))
+    display.print_status(*read_status(folder.expanduser()))

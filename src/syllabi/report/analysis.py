@@ -1,22 +1,22 @@
 """From a folder or a CSV to numbers and sentences. Nothing here draws or writes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from syllabi.errors import InputError
-from syllabi.report import rules
-from syllabi.report.contests import Contest, hold_contests
-from syllabi.report.csv_import import read_csv
-from syllabi.report.curves import Axis, Curves, infer_endings
-from syllabi.report.diagnoses import word_warnings
-from syllabi.report.folder import Folder, holds_runs, read_folder
-from syllabi.report.measures import Panel
-from syllabi.report.summary import SummaryRow, summarise
-from syllabi.report.table import as_text, tabulate
-from syllabi.report.verdict import is_provisional, word_verdict
-from syllabi.scoring import Better, Scoring, Setting
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Better, Scoring, Setting
+from syllabi.curves.readers.curves_csv import read_csv
+from syllabi.curves.readers.run_folder import Folder, RunKey, holds_runs, read_folder
+from syllabi.curves.stats.comparisons import Contest, hold_contests
+from syllabi.curves.stats.measures import Panel
+from syllabi.curves.stats.summary import SummaryRow, summarise
+from syllabi.curves.table import Axis, Curves, infer_endings
+from syllabi.report import criteria
+from syllabi.report.text.tables import as_text, tabulate
+from syllabi.report.text.verdict import is_provisional, word_verdict
+from syllabi.report.text.warnings import Finding, diagnose, word_warnings
 
 Source = str | os.PathLike[str]
 
@@ -99,16 +99,20 @@ def gather(
     columns: Mapping[str, str] | None,
 ) -> Evidence:
     """Read `path` and weigh what it holds."""
-    better, solved = rules.requested_scoring(solved_below, solved_above, better)
+    better, solved = criteria.requested_scoring(solved_below, solved_above, better)
     if path.is_dir():
         if columns:
             raise InputError(f"--column is for CSV files, and {path} is a folder. Leave it out.")
-        folder = read_folder(path)
-        scoring, notes = rules.choose_scoring(folder.curves, folder.scorings, better, solved)
+        found: dict[RunKey, list[Finding]] = {}
+        folder = read_folder(
+            path, lambda run: found.update({(run.syllabus, run.seed): diagnose(run)})
+        )
+        findings = [finding for key in folder.records for finding in found[key]]
+        scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
         baseline = folder.baseline if baseline is None else baseline
-        return weigh(folder.curves, scoring, baseline, notes, folder)
+        return weigh(folder.curves, scoring, baseline, notes, folder, findings)
     curves, metric = read_csv(path, columns)
-    scoring, notes = rules.choose_scoring(curves, [], better, solved)
+    scoring, notes = criteria.choose_scoring(curves, [], better, solved)
     return weigh(curves, Scoring(metric or "score", scoring.better, solved), baseline, notes)
 
 
@@ -118,10 +122,11 @@ def weigh(
     baseline: str | None = None,
     notes: list[str] | None = None,
     folder: Folder | None = None,
+    findings: Iterable[Finding] = (),
 ) -> Evidence:
     """All the statistics of `curves`."""
     curves = infer_endings(curves, scoring)
-    baselines, baseline_notes = rules.choose_baselines(curves, baseline)
+    baselines, baseline_notes = criteria.choose_baselines(curves, baseline)
     panels = {a: [Panel(curves, scoring, s, a) for s in curves.settings] for a in curves.axes}
     contests = {axis: hold_contests(panels[axis], baselines) for axis in curves.axes}
     summary = [
@@ -135,7 +140,7 @@ def weigh(
     analysis = Analysis(
         verdict=[*verdict, *(notes or []), *baseline_notes, *curves.notes],
         summary=summary,
-        warnings=word_warnings(folder.findings if folder else []),
+        warnings=word_warnings(findings),
         axis=axis,
         provisional=is_provisional(curves),
     )

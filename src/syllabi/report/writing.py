@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from syllabi.errors import InputError
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Better
+from syllabi.curves.readers.run_folder import Folder
+from syllabi.curves.readers.spreadsheet import write_sheet
+from syllabi.curves.stats.summary import SummaryRow
+from syllabi.curves.table import COLUMNS
 from syllabi.report.analysis import Analysis, Source, gather, locate
-from syllabi.report.curves import COLUMNS
-from syllabi.report.folder import Folder
-from syllabi.report.sheets import write_sheet
-from syllabi.report.summary import SummaryRow
 from syllabi.runlog.files import make_writable_folder
-from syllabi.scoring import Better
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def write_report(
     path = locate(source)
     evidence = gather(path, solved_below, solved_above, better, baseline, columns)
     out = _output_folder(path, out)
-    from syllabi.report.page import write_page  # so that `analyse` loads no chart library
+    from syllabi.report.render.page import write_page  # so that `analyse` loads no chart library
 
     try:
         if evidence.folder:

@@ -6,7 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from syllabi.errors import InputError
+from syllabi.core.errors import InputError
 
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 

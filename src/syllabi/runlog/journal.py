@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from syllabi import plain
-from syllabi.curriculum import Curriculum
-from syllabi.measuring import FORWARD_PASS_SHARE
+from syllabi.core import encoding
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.measuring import FORWARD_PASS_SHARE
+from syllabi.core.scoring import Scoring
 from syllabi.runlog.log import FORMAT, Event
-from syllabi.scoring import Scoring
 
 Outcome = Literal["finished", "diverged", "failed"]
 
@@ -42,8 +42,8 @@ class Journal:
             syllabus=label,
             seed=curriculum.seed,
             tasks=curriculum.tasks.describe(),
-            options=plain.describe(curriculum.syllabus),
-            needs=plain.describe(curriculum.needs._asdict()),
+            options=encoding.describe(curriculum.syllabus),
+            needs=encoding.describe(curriculum.needs._asdict()),
             scoring=scoring and dataclasses.asdict(scoring),
             versions=versions(),
         )
@@ -76,14 +76,14 @@ class Journal:
             draws=self._draws.tolist(),
             top_prob=_finite(probs.max(), 4),
             distance_from_uniform=_finite(np.abs(probs - 1 / len(probs)).sum() / 2, 4),
-            stage=stage and plain.describe(stage._asdict()),
+            stage=stage and encoding.describe(stage._asdict()),
             explanation=str(self.curriculum.explain()),
         )
         self._draws[:] = 0
 
     def ended(self, outcome: Outcome, **details: Any) -> None:
         """Log the end of the run. The details are those of `runlog.records.Ending`."""
-        self._add("end", **self._position(), outcome=outcome, **plain.describe(details))
+        self._add("end", **self._position(), outcome=outcome, **encoding.describe(details))
 
     def take(self) -> list[Event]:
         """Hand over the events since the last call."""
@@ -105,7 +105,7 @@ class Journal:
         stage = self.curriculum.stage
         if stage is not None and stage.rung != self.rung:
             self.rung = int(stage.rung)
-            self._add("promotion", **self._position(), **plain.describe(stage._asdict()))
+            self._add("promotion", **self._position(), **encoding.describe(stage._asdict()))
 
     def _position(self) -> dict[str, Any]:
         return {"step": self.step, "compute": self.compute, "seconds": round(self.seconds, 4)}

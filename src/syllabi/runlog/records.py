@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from syllabi.errors import InputError
-from syllabi.plain import check_format
+from syllabi.core.encoding import check_format
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Scoring
+from syllabi.core.syllabus import Needs, Stage
+from syllabi.core.tasks import Tasks
 from syllabi.runlog.files import file_name
 from syllabi.runlog.journal import Outcome
 from syllabi.runlog.log import FORMAT, LOG_NAME, Event, read_events
-from syllabi.scoring import Scoring
-from syllabi.syllabus import Needs, Stage
-from syllabi.tasks import Tasks
 
 MANIFEST_NAME = "study.json"
 MAX_SYLLABUSES = 200  # a report has figures for each

@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from syllabi.scoring import Better
-from syllabi.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.scoring import Better
+from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import ladders, options, policies
 from syllabi.syllabuses.baselines import TargetOnly
-from syllabi.tasks import Tasks
 
 
 @dataclass(frozen=True)

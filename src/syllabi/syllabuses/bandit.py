@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from syllabi.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import options, policies
-from syllabi.tasks import Tasks
 
 RESERVOIR_SIZE = 500
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from syllabi.syllabus import State, Syllabus
+from syllabi.core.syllabus import State, Syllabus
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from syllabi.curriculum import Curriculum
-from syllabi.errors import InputError
-from syllabi.scoring import Scoring
-from syllabi.syllabus import Syllabus
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Scoring
+from syllabi.core.syllabus import Syllabus
+from syllabi.core.tasks import Tasks
 from syllabi.syllabuses.auto import Auto
 from syllabi.syllabuses.bandit import Exp3S, PredictionGain
 from syllabi.syllabuses.baselines import TargetOnly, Uniform
@@ -27,7 +28,6 @@ from syllabi.syllabuses.learnability import Learnability
 from syllabi.syllabuses.options import match
 from syllabi.syllabuses.paced import Competence, Fixed
 from syllabi.syllabuses.teachers import ErrorSoftmax, TeacherStudent
-from syllabi.tasks import Tasks
 
 SYLLABUSES: dict[str, type] = {
     "auto": Auto,

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from syllabi import plain
-from syllabi.curriculum import Curriculum
-from syllabi.draws import Draw, chance
-from syllabi.errors import InputError, listing
-from syllabi.syllabus import Syllabus
-from syllabi.tasks import Tasks
+from syllabi.core import encoding
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.draws import Draw, chance
+from syllabi.core.errors import InputError, listing
+from syllabi.core.syllabus import Syllabus
+from syllabi.core.tasks import Tasks
 
 _STEPS = 60
 _ROUND = 5
@@ -65,9 +65,9 @@ def gives_valid_probabilities(syllabus: Syllabus, tasks: Tasks) -> None:
 
 def never_changes_itself(syllabus: Syllabus, tasks: Tasks) -> None:
     """Whatever is kept on the syllabus is missing from checkpoints."""
-    before = plain.describe(syllabus)
+    before = encoding.describe(syllabus)
     _run(_new(syllabus, tasks), _STEPS)
-    if changes := plain.differences(before, plain.describe(syllabus)):
+    if changes := encoding.differences(before, encoding.describe(syllabus)):
         raise _BrokenRuleError(
             f"Its {listing(changes, 3)}. Keep what changes in the state, not on the syllabus."
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from syllabi.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.syllabuses import ladders, options
 from syllabi.syllabuses.gates import Gate, check_gate
 

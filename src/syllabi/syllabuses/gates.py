@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
-from syllabi.errors import InputError
-from syllabi.scoring import Better
-from syllabi.syllabus import Needs
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Better
+from syllabi.core.syllabus import Needs
 from syllabi.syllabuses import options
 
 Memory = dict[str, Any]

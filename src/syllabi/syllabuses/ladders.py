@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.errors import InputError
+from syllabi.core.errors import InputError
+from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import options
-from syllabi.tasks import Tasks
 
 RULES = ("auto", "doubling", "one-at-a-time")
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from syllabi.errors import InputError
-from syllabi.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.errors import InputError
+from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
 from syllabi.syllabuses import options, policies
 
 # What each signal reads on a task solved half the time. Starting there gets every task tried.

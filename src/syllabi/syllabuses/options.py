@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.errors import InputError, canonical, check_number, unknown
-from syllabi.tasks import FrozenMapping
+from syllabi.core.errors import InputError, canonical, check_number, unknown
+from syllabi.core.tasks import FrozenMapping
 
 
 def number(owner: object, name: str, **bounds: Any) -> None:

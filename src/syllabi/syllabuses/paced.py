@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from syllabi.draws import chance
-from syllabi.errors import InputError, check_number, unknown
-from syllabi.syllabus import State, Syllabus
+from syllabi.core.draws import chance
+from syllabi.core.errors import InputError, check_number, unknown
+from syllabi.core.syllabus import State, Syllabus
+from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import options
-from syllabi.tasks import Tasks
 
 Weights = Mapping[Any, float] | Sequence[float]
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from syllabi.errors import InputError
-from syllabi.scoring import Better
-from syllabi.syllabus import Needs, State, Syllabus
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import Better
+from syllabi.core.syllabus import Needs, State, Syllabus
 from syllabi.syllabuses import options, policies
 
 Scores = Mapping[int, Mapping[str, float]]

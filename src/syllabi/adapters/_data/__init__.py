@@ -1,0 +1,1 @@
+"""What adapters for datasets need: rows by task, and batches of them."""

@@ -1,0 +1,1 @@
+"""What every adapter needs: the ledger, the ranks, and checks of the host."""

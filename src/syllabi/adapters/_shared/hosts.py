@@ -1,0 +1,89 @@
+"""What every adapter asks before training, and the figures that it gives the host's logger."""
+
+import importlib.metadata
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.errors import InputError, listing
+
+_MOST_TASKS_LOGGED = 32
+
+
+def require_host(package: str, *, at_least: str, below: str, extra: str) -> None:
+    """Refuse a host that is missing or out of range. Call it before importing the host."""
+    cure = f"Run: pip install 'syllabi[{extra}]'"
+    try:
+        found = importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        raise ModuleNotFoundError(f"This adapter needs {package}. {cure}", name=package) from None
+    if not _release(at_least) <= _release(found) < _release(below):
+        raise InputError(
+            f"This adapter supports {package}>={at_least},<{below}, and {found} is installed. "
+            f"{cure}"
+        )
+
+
+def require_curriculum(given: object) -> None:
+    """Refuse anything else as an adapter's `curriculum`, such as a bare syllabus."""
+    if not isinstance(given, Curriculum):
+        raise InputError(f"curriculum must be like Curriculum(tasks, syllabus); got {given!r:.60}.")
+
+
+def require_needs(
+    curriculum: Curriculum,
+    host: str,
+    *,
+    training: Iterable[str] | None,
+    validation: Iterable[str] | None,
+    cure: str,
+) -> None:
+    """Refuse a curriculum that needs a metric which `host` cannot supply.
+
+    `training` and `validation` name the metrics on offer; None leaves that kind unchecked.
+    `cure` is a sentence that says what to change.
+    """
+    for kind, on_offer in {"training": training, "validation": validation}.items():
+        if on_offer is None:
+            continue
+        offered = sorted(on_offer)
+        if missing := [name for name in getattr(curriculum.needs, kind) if name not in offered]:
+            raise InputError(
+                f"{type(curriculum.syllabus).__name__} needs {listing(map(repr, missing))} from "
+                f"{kind}, and {host} supplies {listing(map(repr, offered), 12) or 'none'}. {cure}"
+            )
+
+
+def figures(curriculum: Curriculum) -> dict[str, float]:
+    """Where the curriculum stands, as numbers named `curriculum/...` for a logger.
+
+    Each task's own probability is included for up to 32 tasks.
+    """
+    probs, tasks, stage = curriculum.probs(), curriculum.tasks, curriculum.stage
+    found = {
+        "top_prob": probs.max(),
+        "distance_from_uniform": np.abs(probs - 1 / len(probs)).sum() / 2,
+    }
+    if stage is not None:
+        found["rung"] = stage.rung
+    if tasks.kind != "named":
+        found["target_prob"] = probs[-1]
+    if len(tasks) <= _MOST_TASKS_LOGGED:
+        names = metric_names(tasks)
+        found |= {f"prob/{name}": prob for name, prob in zip(names, probs, strict=True)}
+    return {f"curriculum/{name}": float(value) for name, value in found.items()}
+
+
+def metric_names(tasks: Iterable[object]) -> list[str]:
+    """A different name for each task, in the characters that every logger takes."""
+    names = [re.sub(r"[^\w.-]+", "_", str(task)).strip("_") for task in tasks]
+    if len(set(names)) < len(names):
+        return [f"{index}_{name}" for index, name in enumerate(names)]
+    return names
+
+
+def _release(version: str) -> tuple[int, ...]:
+    numbers = re.findall(r"\d+", re.split(r"[^\d.]", version, maxsplit=1)[0])
+    return tuple(map(int, [*numbers, 0, 0, 0][:3]))

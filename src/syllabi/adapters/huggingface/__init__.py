@@ -1,0 +1,10 @@
+"""A curriculum inside Hugging Face's `Trainer`."""
+
+from syllabi.adapters._shared.hosts import require_host
+
+require_host("transformers", at_least="5.27", below="6", extra="huggingface")
+require_host("accelerate", at_least="1.16", below="2", extra="huggingface")
+
+from syllabi.adapters.huggingface.trainer import CurriculumTrainer
+
+__all__ = ["CurriculumTrainer"]

@@ -1,0 +1,278 @@
+"""What the adapters for `Trainer` and `GRPOTrainer` share: refusals, checkpoints and logging."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_callback import ExportableState
+
+from syllabi.adapters._data.rows import PerRow, RowTasks, row_tasks
+from syllabi.adapters._shared.hosts import figures, require_curriculum
+from syllabi.adapters._shared.ranks import Ranks
+from syllabi.adapters.huggingface.validation import Validation
+from syllabi.adapters.recording import Recorder, attached
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.errors import InputError
+
+# Arguments under which the host would choose, reorder or resize the batches itself.
+_REQUIRED_ARGUMENTS = {
+    "auto_find_batch_size": False,
+    "dataloader_in_order": True,
+    "train_sampling_strategy": "random",
+}
+
+
+class Source(Protocol):
+    """Where a trainer's draws come from."""
+
+    steps_done: int
+
+    def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None: ...
+    def finish(self) -> None: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+
+class TrainerBase(Trainer):
+    """A `Trainer` whose batches come from a curriculum. Subclasses supply the last five methods."""
+
+    def __init__(
+        self,
+        *args: Any,
+        curriculum: Curriculum,
+        task_of: PerRow,
+        eval_task_of: PerRow | None = None,
+        record: Recorder | None = None,
+        **kwargs: Any,
+    ) -> None:
+        require_curriculum(curriculum)
+        self.curriculum = curriculum
+        self._record = attached(record, curriculum)
+        self._task_of, self._eval_task_of = task_of, eval_task_of
+        self._given = [id(value) for value in (*args, *kwargs.values())]
+        self._source: Source | None = None
+        self._validation: Validation | None = None
+        self._following = False
+        self._evaluating = "eval"  # the prefix of the evaluation under way
+        self._eval_costs: defaultdict[str, float] = defaultdict(float)
+        self._reported_at: int | None = None
+        super().__init__(*args, **kwargs)
+        if isinstance(self.eval_dataset, dict):  # perhaps by task, and the host takes only text
+            self.eval_dataset = {str(name): rows for name, rows in self.eval_dataset.items()}
+        self._refuse_arguments()
+        self.add_callback(CurriculumCallback())
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        """Train as the host does, on the curriculum's draws."""
+        self._following = True
+        try:
+            return super().train(*args, **kwargs)
+        finally:
+            self._following = False
+
+    def get_train_dataloader(self) -> Any:
+        """This rank's batches. Accelerate would shard them again and read ahead, so is not used."""
+        # Not built sooner, since scripts often replace the collator or the data before train().
+        if self._source is None:
+            self._validation = self._plan_validation()
+            self._source = self._new_source(self._tasks_of(self.train_dataset, self._task_of))
+            self.curriculum.warn_after = None
+        return _Epochs(self)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """Skip nothing: the checkpoint restores the curriculum's place."""
+        return dataloader
+
+    def evaluate(
+        self,
+        eval_dataset: Any = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+        **kwargs: Any,
+    ) -> dict[str, float]:
+        """Evaluate as the host does. During training, tasks are also scored for the curriculum."""
+        self._evaluating, self._eval_costs[metric_key_prefix] = metric_key_prefix, 0.0
+        try:
+            metrics = super().evaluate(eval_dataset, ignore_keys, metric_key_prefix, **kwargs)
+        finally:
+            self._evaluating = "eval"
+        is_a_round = eval_dataset is None and metric_key_prefix == "eval" and self._following
+        if is_a_round and self._validation and self._reported_at != self.state.global_step:
+            assert self._source is not None
+            self._reported_at = self.state.global_step
+            for task in self._validation.unscored():
+                metrics = metrics | self._evaluate_task(task, ignore_keys, **kwargs)
+            self._source.report(self._validation.scores(metrics, self._eval_costs))
+        return metrics
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """Log as the host does, with the curriculum's figures beside the training loss."""
+        if "loss" in logs:
+            logs.update(figures(self.curriculum))
+        super().log(logs, start_time)
+
+    def _refuse_arguments(self) -> None:
+        for name, required in _REQUIRED_ARGUMENTS.items():
+            if (value := getattr(self.args, name)) != required:
+                raise InputError(
+                    f"With {name}={value!r} the Trainer would change the batches that the "
+                    f"curriculum chooses. Leave it at {required!r}."
+                )
+        if getattr(self.args, "packing", False):  # an option of TRL's SFTTrainer
+            raise InputError("Packing would join rows of different tasks. Set packing=False.")
+        if self.accelerator.split_batches:
+            raise InputError(
+                "A curriculum gives each process a batch of per_device_train_batch_size rows. "
+                "Remove split_batches from accelerator_config, and lower that size instead."
+            )
+        shared = self.get_tp_size() * self.get_cp_size() * self.get_sp_size()
+        if shared > 1 or Ranks().size != self.args.world_size:
+            raise InputError(
+                "A curriculum supports data parallelism through torch.distributed only. Turn off "
+                "tensor, context and sequence parallelism, and launch with torchrun."
+            )
+
+    def _tasks_of(self, dataset: Any, task_of: PerRow) -> RowTasks:
+        if dataset is None:
+            raise InputError("A curriculum needs a train_dataset to choose rows from.")
+        if id(dataset) not in self._given and not (isinstance(task_of, str) or callable(task_of)):
+            raise InputError(
+                "The trainer has replaced the dataset that it was given, so a list of tasks may no "
+                "longer match the rows. Keep each row's task in a column, and give that name."
+            )
+        return row_tasks(dataset, self.curriculum.tasks, task_of)
+
+    def _plan_validation(self) -> Validation | None:
+        scoring = self._record.scoring if self._record else None
+        if not (self.curriculum.needs.validation or scoring):
+            return None
+        validation = Validation(self.curriculum, scoring)
+        if self.eval_dataset is None or self.args.eval_strategy == "no":
+            raise InputError(
+                f"{validation.demand}, and the trainer never evaluates. Give it an eval_dataset, "
+                "and set eval_strategy='steps' and eval_steps."
+            )
+        if isinstance(self.eval_dataset, dict):
+            validation.use_entries(self.eval_dataset)
+            return validation
+        task_of = self._eval_task_of
+        if task_of is None:
+            task_of = self._task_of
+            if not (isinstance(task_of, str) or callable(task_of)):
+                raise InputError(
+                    f"{validation.demand}, and task_of covers only the training rows. "
+                    "Give the task of each row of eval_dataset as eval_task_of=."
+                )
+        validation.split(self.eval_dataset, self._tasks_of(self.eval_dataset, task_of))
+        return validation
+
+    def _evaluate_task(self, task: Any, ignore_keys: Any = None, **kwargs: Any) -> dict[str, float]:
+        # By name, because with persistent workers the host reuses one loader for all unnamed data.
+        assert self._validation is not None
+        name, whole = self._validation.names[task], self.eval_dataset
+        self.eval_dataset = self._validation.datasets
+        try:
+            return self.evaluate(name, ignore_keys, f"eval_{name}", **kwargs)
+        finally:
+            self.eval_dataset = whole
+
+    def _on_train_begin(self, saved: Any) -> None:
+        assert self._source is not None
+        step = self.state.global_step
+        # A checkpoint already holds its step's validation, which eval_on_start would repeat.
+        self._reported_at = step or None
+        self._metrics_unchecked = step == 0
+        if step:
+            if saved is None:
+                raise InputError(
+                    f"The checkpoint at step {step:,} was saved without a curriculum. To start one "
+                    "from those weights, load them with from_pretrained and do not resume."
+                )
+            self._source.load_state_dict(saved)
+        elif self._source.steps_done and self.model_init is not None:
+            raise InputError(
+                "model_init has made a new model, and the curriculum has moved on with the old "
+                "one. Build a new Curriculum and a new trainer for each run or trial."
+            )
+
+    def _on_epoch_begin(self) -> None:
+        """Before the first step, try one evaluation if only that can show which metrics come."""
+        validation = self._validation
+        if validation and self._metrics_unchecked:
+            self._metrics_unchecked = False
+            if not set(validation.metrics) <= self._certain_metrics():
+                task = self.curriculum.tasks[0]
+                validation.score(task, self._evaluate_task(task))
+
+    def _certain_metrics(self) -> set[str]:
+        """The metrics that every evaluation is known to give."""
+        raise NotImplementedError
+
+    def _new_source(self, task_of: RowTasks) -> Source:
+        """Refuse unmet needs, and make the source of draws."""
+        raise NotImplementedError
+
+    def _steps_per_epoch(self) -> int:
+        """How many optimiser steps use as many rows as the dataset has."""
+        raise NotImplementedError
+
+    def _batches(self) -> Iterator[Any]:
+        """This rank's micro-batches from the present step on, without end."""
+        raise NotImplementedError
+
+    def _on_optimiser_step(self) -> None:
+        """Give the feedback of the step that has just changed the weights."""
+        raise NotImplementedError
+
+
+class _Epochs:
+    """A loader for the host, which takes its length in batches from each iterator."""
+
+    def __init__(self, trainer: TrainerBase) -> None:
+        self.trainer = trainer
+        self.dataset = trainer.train_dataset
+
+    def __len__(self) -> int:
+        return self.trainer._steps_per_epoch() * self.trainer.args.gradient_accumulation_steps
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.trainer._batches()
+
+
+class CurriculumCallback(TrainerCallback, ExportableState):
+    """Passes the host's events to the trainer, and puts the curriculum in `trainer_state.json`.
+
+    A resuming host may build a new callback with no arguments, so this one finds its trainer
+    through the loader. The class's name is its key in checkpoints, and must not change.
+    """
+
+    _trainer: TrainerBase | None = None
+
+    def state(self) -> dict[str, Any]:
+        source = self._trainer and self._trainer._source
+        return {"args": {}, "attributes": {}, "syllabi": source and source.state_dict()}
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        loader = kwargs["train_dataloader"]
+        if not isinstance(loader, _Epochs):
+            raise InputError(
+                f"The trainer is loading from {type(loader).__name__}, not from the curriculum. "
+                "Remove any override of get_train_dataloader."
+            )
+        self._trainer = loader.trainer
+        saved = state.stateful_callbacks.get(type(self).__name__, {})
+        self._trainer._on_train_begin(saved.get("syllabi"))
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        assert self._trainer is not None
+        self._trainer._on_epoch_begin()
+
+    # Not on_step_end, where an earlier callback may save a just-in-time checkpoint.
+    def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        assert self._trainer is not None
+        self._trainer._on_optimiser_step()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        assert self._trainer is not None and self._trainer._source is not None
+        self._trainer._source.finish()

@@ -1,0 +1,163 @@
+"""A curriculum inside Hugging Face's `Trainer`."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.extra_passes import SUPPLIED, Dropout, ExtraPasses, check_dropout
+from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows, is_hugging_face
+from syllabi.adapters._shared.hosts import require_needs
+from syllabi.adapters.huggingface.base import TrainerBase
+from syllabi.adapters.recording import Recorder
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.measuring import FROM_WEIGHTS
+
+
+class CurriculumTrainer(TrainerBase):
+    """A `Trainer` that takes all the rows of each optimiser step from one draw of `curriculum`.
+
+    `task_of` gives each training row's task: a column's name, a function of the row, or a list.
+    `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
+    With `mixed`, a step's rows are spread over the tasks. `dropout` is "matched" or "off" in the
+    extra forward passes that some syllabuses need. All other arguments are the host's.
+
+    To use another kind of trainer, inherit from both, this one first:
+
+        class CurriculumSeq2SeqTrainer(CurriculumTrainer, Seq2SeqTrainer): ...
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        curriculum: Curriculum,
+        task_of: PerRow,
+        eval_task_of: PerRow | None = None,
+        mixed: bool = False,
+        dropout: Dropout = "matched",
+        record: Recorder | None = None,
+        **kwargs: Any,
+    ) -> None:
+        check_dropout(dropout)
+        self._mixed, self._dropout = mixed, dropout
+        self._losses: list[torch.Tensor] = []
+        self._step_cost = 0.0
+        self._grad_norm: Any = None
+        super().__init__(
+            *args,
+            curriculum=curriculum,
+            task_of=task_of,
+            eval_task_of=eval_task_of,
+            record=record,
+            **kwargs,
+        )
+        sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
+        require_needs(
+            curriculum,
+            "a Trainer with sharded weights" if sharded else "the Trainer",
+            training={"loss", "cost", "grad_norm"}
+            | SUPPLIED - (FROM_WEIGHTS if sharded else set()),
+            validation=None,
+            cure="Use a syllabus that needs only those, such as PredictionGain().",
+        )
+
+    def training_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """Train on one micro-batch, and add it to its draw's loss and cost."""
+        if not self._losses:
+            model.train()  # evaluation leaves dropout off, and the extra passes must match
+            self._passes.before_step()
+        self._step_cost += _cost([inputs])
+        loss = super().training_step(model, inputs, *args, **kwargs)
+        self._losses.append(loss)
+        return loss
+
+    def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Evaluate one batch, and count its cost."""
+        self._eval_costs[self._evaluating] += _cost([inputs])
+        return super().prediction_step(model, inputs, *args, **kwargs)
+
+    def _get_grad_norm(self, *args: Any, **kwargs: Any) -> Any:
+        # Callbacks see the gradient only after clipping.
+        self._grad_norm = super()._get_grad_norm(*args, **kwargs)
+        return self._grad_norm
+
+    def _certain_metrics(self) -> set[str]:
+        return {"loss"}
+
+    def _new_source(self, task_of: RowTasks) -> Feed:
+        dataset: Any = self.train_dataset
+        collate, args = self.data_collator, self.args
+        if is_hugging_face(dataset):
+            dataset = self._remove_unused_columns(dataset, description="Training")
+        else:
+            collate = self._get_collator_with_removed_columns(collate, description="Training")
+        self._feed = Feed(
+            dataset,
+            self.curriculum,
+            task_of=task_of,
+            batch_size=args.train_batch_size,
+            micro_batches=args.gradient_accumulation_steps,
+            mixed=self._mixed,
+            num_workers=args.dataloader_num_workers,
+            collate_fn=collate,
+            record=self._record,
+            pin_memory=args.dataloader_pin_memory,
+            persistent_workers=args.dataloader_persistent_workers,
+            prefetch_factor=args.dataloader_prefetch_factor,
+            multiprocessing_context=args.dataloader_multiprocessing_context,
+        )
+        return self._feed
+
+    def _steps_per_epoch(self) -> int:
+        rows_per_step = self.get_total_train_batch_size(self.args)
+        return math.ceil(count_rows(self.train_dataset) / rows_per_step)
+
+    def _on_train_begin(self, saved: Any) -> None:
+        super()._on_train_begin(saved)
+        assert self.model is not None
+        self._passes = ExtraPasses(
+            self._feed, self.model, self._loss_of, dropout=self._dropout, cost_of=_cost
+        )
+
+    def _batches(self) -> Iterator[Any]:
+        self._losses, self._step_cost = [], 0.0
+        return self._feed.batches()
+
+    def _on_optimiser_step(self) -> None:
+        # Each micro-batch's loss is already scaled by its share of the step.
+        metrics = {"loss": sum(self._losses), "grad_norm": self._grad_norm, "cost": self._step_cost}
+        self._losses, self._step_cost = [], 0.0
+        if self.accelerator.optimizer_step_was_skipped:
+            self._feed.advance()  # an overflow in fp16 says nothing about the task
+            return
+        metrics = self._passes.after_step(**metrics)
+        self._feed.observe(self._feed.advance(), **metrics)
+
+    def _loss_of(self, batches: list[Any]) -> torch.Tensor:
+        """The loss of these micro-batches, scaled as `training_step` scales it."""
+        batches, items = self.get_batch_samples(iter(batches), len(batches), self.args.device)
+        scaled = self.loss_is_scaled_for_ga
+        if scaled is None:
+            by_model = self.model_accepts_loss_kwargs and items is not None
+            scaled = by_model or self.compute_loss_func is not None
+        model: Any = self.model_wrapped
+        with self.compute_loss_context_manager():
+            losses: list[Any] = [
+                self.compute_loss(model, self._prepare_inputs(batch), num_items_in_batch=items)
+                for batch in batches
+            ]
+        return torch.stack([loss.mean() for loss in losses]).sum() / (1 if scaled else len(losses))
+
+
+def _cost(batches: list[Mapping[str, Any]]) -> float:
+    """Input tokens, padding included. A batch without `input_ids` costs its number of rows."""
+    total = 0
+    for batch in batches:
+        if torch.is_tensor(batch.get("input_ids")):
+            total += batch["input_ids"].numel()
+        else:
+            tensors = (value for value in batch.values() if torch.is_tensor(value) and value.ndim)
+            total += next(map(len, tensors), 1)
+    return float(total)

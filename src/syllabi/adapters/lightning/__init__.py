@@ -1,0 +1,9 @@
+"""A curriculum in Lightning: `LightningLoader` is the data, and `CurriculumCallback` feeds back."""
+
+from syllabi.adapters._shared.hosts import require_host
+
+require_host("lightning", at_least="2.6", below="3", extra="lightning")
+
+from syllabi.adapters.lightning.callback import CurriculumCallback, LightningLoader
+
+__all__ = ["CurriculumCallback", "LightningLoader"]

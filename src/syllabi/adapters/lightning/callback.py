@@ -1,0 +1,298 @@
+"""A curriculum in Lightning: `LightningLoader` is the data, and `CurriculumCallback` feeds back."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.extra_passes import Dropout, ExtraPasses, check_dropout, grad_norm
+from syllabi.adapters._data.rows import PerRow
+from syllabi.adapters._shared import generators
+from syllabi.adapters._shared.hosts import figures
+from syllabi.adapters.lightning.checks import check_trainer
+from syllabi.adapters.lightning.validation import Validation, as_metrics
+from syllabi.adapters.recording import Recorder
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.encoding import check_format
+from syllabi.core.errors import InputError, check_number
+
+FORMAT = 1
+
+
+class LightningLoader:
+    """The training data for `Trainer.fit`, with one draw per optimiser step.
+
+    `batch_size` and `batches_per_epoch` are per device and before gradient accumulation, as
+    elsewhere in Lightning. The other arguments are those of `CurriculumLoader`.
+    """
+
+    # Not a DataLoader: under DDP, Lightning would list a whole epoch of its draws and shuffle them.
+
+    def __init__(
+        self,
+        dataset: Any,
+        curriculum: Curriculum,
+        *,
+        task_of: PerRow,
+        batch_size: int,
+        batches_per_epoch: int,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        mixed: bool = False,
+        record: Recorder | None = None,
+        **options: Any,
+    ) -> None:
+        check_number(
+            "LightningLoader", "batches_per_epoch", batches_per_epoch, whole=True, at_least=1
+        )
+        self.dataset = dataset
+        self.curriculum = curriculum
+        self.batches_per_epoch = batches_per_epoch
+        self._feed = Feed(
+            dataset,
+            curriculum,
+            task_of=task_of,
+            batch_size=batch_size,
+            micro_batches=1,
+            mixed=mixed,
+            num_workers=num_workers,
+            collate_fn=collate_fn,
+            record=record,
+            process_group=None,
+            seed_sparingly=False,
+            **options,
+        )
+        self._callback: CurriculumCallback | None = None
+
+    def __len__(self) -> int:
+        return self.batches_per_epoch
+
+    def __iter__(self) -> Iterator[Any]:
+        # A generator, because Lightning calls iter() before any callback can see the loader.
+        if self._callback is None:
+            raise InputError(
+                "A LightningLoader needs Trainer(callbacks=[CurriculumCallback()]), and must be "
+                "the only training loader. Give a Tuner a plain DataLoader, and outside Lightning "
+                "use CurriculumLoader."
+            )
+        yield from self._callback._epoch()
+
+
+class CurriculumCallback(Callback):
+    """Feeds training and validation back to the `LightningLoader`, and checkpoints it.
+
+    Training metrics are what `training_step` returns. Validation metrics are what
+    `validation_step` returns, on validation loaders given as `{task: loader}`.
+
+    `loss_of(module, batch)` is for syllabuses that need extra forward passes. With
+    `dropout="matched"` these replay the training pass's dropout, so it must give the loss that
+    `training_step` does; with "off" they run in eval mode, at the cost of one more pass.
+    """
+
+    def __init__(
+        self,
+        loss_of: Callable[[Any, Any], torch.Tensor] | None = None,
+        *,
+        dropout: Dropout = "matched",
+    ) -> None:
+        check_dropout(dropout)
+        self.loss_of = loss_of
+        self.dropout = dropout
+        self._loader: LightningLoader | None = None
+        self._validation = Validation()
+        self._loaded: dict[str, Any] = {}
+        self._generators: list[dict[str, Any]] = []
+        self._batches: Iterator[Any] | None = None
+        self._global_step = 0
+        self._validation_due = False
+        self._reported = False
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        loader = trainer.train_dataloader
+        if not isinstance(loader, LightningLoader):
+            raise InputError(
+                "CurriculumCallback needs a LightningLoader as the only training loader; got "
+                f"{type(loader).__name__}."
+            )
+        self._trainer, self._feed = trainer, loader._feed
+        check_trainer(trainer, loader.curriculum, self.loss_of, self.dropout)
+        self._validation.prepare(trainer, self._feed)
+        self._feed.micro_batches = trainer.accumulate_grad_batches
+        self._resume(trainer)
+        self._passes = ExtraPasses(self._feed, pl_module, self._loss, dropout=self.dropout)
+        self._outputs: list[Mapping[str, Any]] = []
+        self._norm: dict[str, torch.Tensor] = {}
+        self._batches, self._training_on_batch = None, False
+        self._loader, loader._callback = loader, self
+        loader.curriculum.warn_after = None
+
+    def on_before_optimizer_step(self, trainer: Trainer, *_: Any) -> None:
+        if "grad_norm" in self._feed.curriculum.needs.training:
+            self._norm = {"grad_norm": grad_norm(trainer.lightning_module)}
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        metrics = as_metrics(outputs)
+        if metrics or not pl_module.automatic_optimization:  # else training_step skipped it
+            self._outputs.append(metrics)
+        if (index + 1) % self._feed.micro_batches == 0:
+            self._end_step()
+            every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+            if every and self._feed.steps_done % every == 0:
+                self._log()
+        loop = trainer.fit_loop
+        assert loop._data_fetcher is not None
+        self._validation_due = loop.epoch_loop._should_check_val_fx(loop._data_fetcher)
+        self._global_step = trainer.global_step
+        self._training_on_batch = self._reported = False
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validation.start()
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if trainer.sanity_checking:
+            self._validation.preview(dataloader_idx, outputs)
+        elif self._is_fitting(trainer):
+            self._validation.add(dataloader_idx, outputs, batch)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # After a resume, Lightning may repeat a validation that has been reported.
+        if not self._is_fitting(trainer) or self._reported:
+            return
+        if self._validation.is_wanted:
+            self._feed.report(self._validation.scores())
+            self._log()
+        self._validation_due, self._reported = False, True
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._feed.finish()
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._batches = None  # ends the workers
+        if self._loader is not None:
+            self._loader._callback = None
+
+    def state_dict(self) -> dict[str, Any]:
+        # Kept here, as Lightning drops a loader's state when it resumes at the end of an epoch.
+        if self._loaded or self._loader is None:
+            return self._loaded
+        module = self._trainer.lightning_module
+        return {
+            "format": FORMAT,
+            "feed": self._feed.state_dict(),
+            "global_step": self._global_step,
+            "validation_due": self._validation_due,
+            "reported": self._reported,
+            # Lightning saves none, and other dropout would give other losses, and so other draws.
+            "generators": self._generators
+            or self._feed.ranks.gather(lambda: generators.snapshot(module)),
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        check_format("This checkpoint's curriculum", state_dict, FORMAT)
+        self._loaded = state_dict
+
+    def _resume(self, trainer: Trainer) -> None:
+        state = self._loaded
+        if not state:
+            if trainer.global_step and not self._feed.steps_done:
+                self._take_over(trainer)
+            return
+        if state["global_step"] != trainer.global_step:
+            raise InputError(
+                f"This checkpoint is from step {trainer.global_step:,}, but its curriculum is from "
+                f"step {state['global_step']:,}. Put CurriculumCallback before whatever saved it."
+            )
+        self._feed.load_state_dict(state["feed"])
+        self._global_step, self._generators = state["global_step"], state["generators"]
+        self._validation_due, self._reported = state["validation_due"], state["reported"]
+        self._loaded = {}
+
+    def _take_over(self, trainer: Trainer) -> None:
+        """Carry on from the last fit, since `train_dataloader` builds a new loader for each."""
+        last = self._loader
+        if last is None or last.curriculum is not self._feed.curriculum:
+            raise InputError(
+                f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
+                "Use a checkpoint saved with CurriculumCallback, or load only the weights."
+            )
+        self._feed.load_state_dict(last._feed.state_dict())
+
+    def _epoch(self) -> Iterator[Any]:
+        trainer, feed = self._trainer, self._feed
+        progress = trainer.fit_loop.epoch_loop.batch_progress.current
+        while progress.ready < trainer.num_training_batches:
+            if self._training_on_batch:
+                raise InputError(
+                    "Lightning fetched a batch and did not train on it, so feedback would go to "
+                    "the wrong draw. Do not return -1 from on_train_batch_start."
+                )
+            place = progress.ready % feed.micro_batches
+            if self._batches is None:
+                self._catch_up()
+                # One stream serves all epochs. A checkpoint may fall within a step.
+                self._batches = itertools.islice(feed.batches(), place, None)
+            batch = next(self._batches)
+            if place == 0:
+                self._passes.before_step()
+            self._training_on_batch = True
+            yield batch
+
+    def _catch_up(self) -> None:
+        """Do what a run that never stopped would have done between the checkpoint and this draw."""
+        trainer, ranks = self._trainer, self._feed.ranks
+        saved, self._generators = self._generators, []
+        if len(saved) == ranks.size:
+            generators.restore(saved[ranks.rank], trainer.lightning_module)
+        if self._validation_due:
+            # A checkpoint by steps comes before that step's validation, and Lightning skips it.
+            trainer.validating = True
+            trainer.fit_loop.epoch_loop.val_loop.run()
+            trainer.training = True
+
+    def _end_step(self) -> None:
+        feed, outputs, norm = self._feed, self._outputs, self._norm
+        self._outputs, self._norm = [], {}
+        if len(outputs) < feed.micro_batches:  # skipped, or cut in two by a resume
+            feed.advance()
+            return
+        metrics: dict[str, Any] = dict(outputs[0])
+        for name in {*feed.curriculum.needs.training, "loss", "cost"}:
+            if all(name in output for output in outputs):
+                total = sum(output[name] for output in outputs)
+                # Lightning has already divided the loss by the number of micro-batches.
+                metrics[name] = total if name in ("loss", "cost") else total / len(outputs)
+        metrics = self._passes.after_step(**norm | metrics)
+        feed.observe(feed.advance(), **metrics)
+
+    def _loss(self, batches: list[Any]) -> torch.Tensor:
+        assert self.loss_of is not None
+        trainer, module = self._trainer, self._trainer.lightning_module
+        losses = []
+        for batch in batches:
+            batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
+            batch = trainer.strategy.batch_to_device(batch)
+            with trainer.precision_plugin.train_step_context():
+                losses.append(self.loss_of(module, batch) / len(batches))
+        return torch.as_tensor(sum(losses))
+
+    def _is_fitting(self, trainer: Trainer) -> bool:
+        started = self._loader is not None and self._loader._callback is self
+        return started and trainer.state.fn == "fit" and not trainer.sanity_checking
+
+    def _log(self) -> None:
+        for logger in self._trainer.loggers:
+            step = max(0, self._trainer.global_step - 1)  # as Lightning numbers its own
+            logger.log_metrics(figures(self._feed.curriculum), step=step)

@@ -1,0 +1,124 @@
+"""Turns what Lightning's `validation_step` returns into a score for each task."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import Trainer
+from lightning.pytorch.utilities import CombinedLoader
+from lightning.pytorch.utilities.data import extract_batch_size
+
+from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._shared.ranks import numbers
+from syllabi.core.errors import InputError, listing
+
+
+def as_metrics(outputs: Any) -> Mapping[str, Any]:
+    """A step's result by name. A bare value is its loss."""
+    if isinstance(outputs, Mapping):
+        return outputs
+    return {} if outputs is None else {"loss": outputs}
+
+
+class Validation:
+    """Averages the needed metrics over each task's rows on this rank."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._tasks: dict[int, Any] = {}  # by dataloader_idx
+        self._previews: dict[int, list[str]] = {}
+        self._sums: defaultdict[int, defaultdict[str, float]] = defaultdict(_zeros)
+        self._rows: Counter[int] = Counter()
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether there are scores that the curriculum or its record can use."""
+        return bool(self._tasks)
+
+    def preview(self, loader: int, outputs: Any) -> None:
+        """Note the metrics of the sanity check, which runs before the curriculum is known."""
+        self._previews[loader] = list(as_metrics(outputs))
+
+    def prepare(self, trainer: Trainer, feed: Feed) -> None:
+        """Pair the validation loaders with tasks, or refuse them, before training."""
+        self._feed, curriculum = feed, feed.curriculum
+        self._names, self._tasks = list(curriculum.needs.validation), {}
+        self._user = type(curriculum.syllabus).__name__ if self._names else "The Recorder"
+        if feed.record and feed.record.scoring:
+            self._names = list(dict.fromkeys([*self._names, feed.record.scoring.metric]))
+        if not self._names:
+            return
+        loaders = _loaders(trainer)
+        if not isinstance(loaders, Mapping) or len(loaders) != len(
+            CombinedLoader(loaders).flattened
+        ):
+            raise InputError(
+                f"{self._user} needs {listing(map(repr, self._names))} from validation by task. "
+                "Write validation_step, give the validation loaders as {task: loader}, and keep "
+                "limit_val_batches above 0."
+            )
+        self._tasks = {at: task for at, task in enumerate(loaders) if task in curriculum.tasks}
+        missing = [repr(task) for task in curriculum.tasks if task not in loaders]
+        if missing and (curriculum.needs.validation or not self._tasks):
+            raise InputError(
+                f"{self._user} needs validation of {listing(missing)}, and the loaders are named "
+                f"{listing(map(repr, loaders))}. Give one for each task, as {{task: loader}}."
+            )
+        for loader, names in self._predisplay.items():
+            if loader in self._tasks:
+                self._require(names)
+
+    def start(self) -> None:
+        """Begin a round."""
+        self._sums.clear()
+        self._rows.clear()
+
+    def add(self, loader: int, outputs: Any, batch: Any) -> None:
+        """Count one batch of one validation loader."""
+        if loader not in self._tasks:
+            return
+        metrics, feed = as_metrics(outputs), self._feed
+        self._require(list(metrics))
+        try:
+            rows = extract_batch_size(batch)
+        except MisconfigurationException:  # a batch with no tensor in it
+            rows = feed.batch_size
+        values = numbers(metrics, [*self._names, "cost"])
+        self._rows[loader] += rows
+        self._sums[loader]["cost"] += values.pop("cost", rows / feed.rows_per_draw)
+        for name, value in values.items():
+            self._sums[loader][name] += value * rows
+
+    def scores(self) -> dict[Any, dict[str, float]]:
+        """The round's means by task, and each task's whole `cost`."""
+        return {
+            self._tasks[loader]: {
+                name: total if name == "cost" else total / self._rows[loader]
+                for name, total in sums.items()
+            }
+            for loader, sums in self._sums.items()
+        }
+
+    def _require(self, returned: list[str]) -> None:
+        if missing := [name for name in self._names if name not in returned]:
+            needed = missing[0] in self._feed.curriculum.needs.validation
+            raise InputError(
+                f"{self._user if needed else 'The Recorder'} needs {missing[0]!r}, and "
+                f"validation_step returned {listing(map(repr, returned), 10) or 'nothing'}. "
+                f"Return {{{missing[0]!r}: ...}} from it; self.log alone is not enough."
+            )
+
+
+def _loaders(trainer: Trainer) -> Any:
+    if not trainer.enable_validation:
+        return None
+    if trainer.val_dataloaders is None:  # Lightning waits for the first epoch that validates
+        trainer.validating = True
+        trainer.fit_loop.epoch_loop.val_loop.setup_data()
+        trainer.training = True
+    return trainer.val_dataloaders
+
+
+def _zeros() -> defaultdict[str, float]:
+    return defaultdict(float)

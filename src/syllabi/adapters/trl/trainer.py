@@ -1,0 +1,171 @@
+"""A curriculum over the prompts of TRL's `GRPOTrainer`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, SupportsFloat
+
+import numpy as np
+from trl.trainer.grpo_trainer import GRPOTrainer
+
+from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows
+from syllabi.adapters._shared.hosts import require_needs
+from syllabi.adapters.huggingface.base import TrainerBase
+from syllabi.adapters.recording import Recorder
+from syllabi.adapters.trl.groups import METRICS, PromptGroups
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.errors import InputError, unknown
+
+
+class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
+    """A `GRPOTrainer` that makes one draw per prompt, and feeds its group's rewards back.
+
+    `task_of` gives each prompt's task: a column's name, a function of the row, or a list.
+    `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
+    `success` is the name of a reward function, or a function of a completion's total reward. It
+    must come to a number from 0 to 1. All other arguments are the host's.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        curriculum: Curriculum,
+        task_of: PerRow,
+        eval_task_of: PerRow | None = None,
+        success: str | Callable[[float], SupportsFloat] | None = None,
+        record: Recorder | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not (success is None or isinstance(success, str) or callable(success)):
+            raise InputError(
+                "success must be the name of a reward function, or a function like "
+                f"lambda reward: reward >= 1; got {success!r:.60}."
+            )
+        self._success = success
+        super().__init__(
+            *args,
+            curriculum=curriculum,
+            task_of=task_of,
+            eval_task_of=eval_task_of,
+            record=record,
+            **kwargs,
+        )
+        if isinstance(success, str) and success not in self.reward_func_names:
+            raise unknown("reward function", success, self.reward_func_names)
+        require_needs(
+            curriculum,
+            "GRPO",
+            training=METRICS | ({"success"} if success else set()),
+            validation=None,
+            cure="Say what counts as success, with success=."
+            if "success" in curriculum.needs.training
+            else "Use a syllabus that learns from rewards, such as Learnability('abs_advantage').",
+        )
+        self._refuse_saves_within_a_generation()
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """Log as the host does, but keep the rewards of each named evaluation apart."""
+        if self._evaluating.startswith("eval_"):
+            name = self._evaluating.removeprefix("eval_")  # the host calls them all eval_reward
+            named = {f"{name}_{key}": values for key, values in self._metrics["eval"].items()}
+            self._metrics["eval"] = defaultdict(list, named)
+        super().log(logs, start_time)
+
+    def _calculate_rewards(
+        self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any
+    ) -> Any:
+        gathered = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
+        by_function = gathered.cpu().double().numpy()  # every rank's completions, in order
+        rewards = np.nansum(by_function * self.reward_weights.cpu().double().numpy(), axis=1)
+        rewards[np.isnan(by_function).all(axis=1)] = np.nan
+        successes = self._successes(by_function, rewards)
+        lengths = [len(ids) for ids in completion_ids_list]
+        training = self.model is not None and self.model.training
+        if successes is not None and not np.isnan(successes).all():
+            self._metrics["train" if training else "eval"]["success"].append(
+                np.nanmean(successes).item()
+            )
+        if training:
+            self._groups.score(self._step, rewards, successes, lengths)
+        else:
+            self._eval_costs[self._evaluating] += sum(lengths)
+        return gathered
+
+    def _successes(self, by_function: np.ndarray, rewards: np.ndarray) -> np.ndarray | None:
+        """Each completion's success, and NaN where it was not scored."""
+        if self._success is None:
+            return None
+        if isinstance(self._success, str):
+            successes = by_function[:, self.reward_func_names.index(self._success)]
+        else:
+            judge = self._success
+            successes = np.array(
+                [r if math.isnan(r) else float(judge(r)) for r in rewards.tolist()]
+            )
+        if (outside := successes[(successes < 0) | (successes > 1)]).size:
+            raise InputError(
+                f"A completion's success must be from 0 to 1; got {outside[0]:g}. Give a function "
+                "of the reward, like success=lambda reward: reward >= 1."
+            )
+        return successes
+
+    @property
+    def _generation_length(self) -> int:
+        """How many micro-batches train on one generation."""
+        args: Any = self.args
+        return args.steps_per_generation * args.num_iterations
+
+    def _refuse_saves_within_a_generation(self) -> None:
+        args, steps = self.args, self.args.save_steps
+        if args.save_strategy == "best":
+            steps = args.eval_steps or 0
+        elif args.save_strategy != "steps":
+            return
+        if steps < 1:
+            steps = math.ceil(steps * max(args.max_steps, 0))
+        if steps % (period := self._steps_per_period()):
+            name = "eval_steps" if args.save_strategy == "best" else "save_steps"
+            raise InputError(
+                f"A checkpoint holds no completions, so a run resumes exactly only between "
+                f"generations. Make {name} a multiple of {period}; it is {steps:g}."
+            )
+
+    def _steps_per_period(self) -> int:
+        """After how many optimiser steps a step and a generation end together."""
+        length = self._generation_length
+        return length // math.gcd(length, self.args.gradient_accumulation_steps)
+
+    def _certain_metrics(self) -> set[str]:
+        return {"loss", "reward"} | ({"success"} if self._success else set())
+
+    def _new_source(self, task_of: RowTasks) -> PromptGroups:
+        args: Any = self.args
+        dataset: Any = self.train_dataset
+        self._groups = PromptGroups(
+            self._remove_unused_columns(dataset, description="Training"),
+            self.curriculum,
+            task_of=task_of,
+            prompts=args.generation_batch_size // args.num_generations,
+            completions=args.num_generations,
+            repeats=self._generation_length,
+            record=self._record,
+        )
+        return self._groups
+
+    def _steps_per_epoch(self) -> int:
+        generations = count_rows(self.train_dataset) / self._groups.prompts
+        steps = generations * self._generation_length / self.args.gradient_accumulation_steps
+        return math.ceil(steps / self._steps_per_period()) * self._steps_per_period()
+
+    def _on_train_begin(self, saved: Any) -> None:
+        super()._on_train_begin(saved)
+        # The host's place in a generation. It restores this only if it skips data.
+        self._step = self.state.global_step * self.args.gradient_accumulation_steps
+        self._buffered_inputs = None
+        self._groups.start_at(self._step)
+
+    def _batches(self) -> Iterator[Any]:
+        return self._groups.batches(self._step)
+
+    def _on_optimiser_step(self) -> None:
+        self._groups.stepped(self._step)

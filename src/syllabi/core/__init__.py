@@ -1,0 +1,1 @@
+"""Tasks, the curriculum, what a syllabus is, and the options and versions that all rules share."""

@@ -1,0 +1,108 @@
+"""What a syllabus is: frozen configuration, and functions of a plain state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from syllabi.core.tasks import Tasks
+
+T = TypeVar("T")
+
+
+class Needs(NamedTuple):
+    """The names of the metrics that a syllabus must be given."""
+
+    training: tuple[str, ...] = ()
+    validation: tuple[str, ...] = ()
+
+
+class Feedback(NamedTuple):
+    """What training on one draw showed. `metrics` holds the needed ones, all finite."""
+
+    id: int
+    task_index: int
+    prob: float
+    cost: float
+    metrics: Mapping[str, float]
+
+
+class Stage(NamedTuple):
+    """Where a syllabus stands on its ladder. `rung` counts from 0."""
+
+    rung: int
+    rungs: int
+    task_index: int
+
+
+class State(dict[str, Any]):
+    """All that a syllabus remembers, as a dict that the curriculum saves and restores.
+
+    Values are None, numbers, strings, lists, numeric NumPy arrays, or dicts with string keys.
+    `step` counts the draws made so far, and `rng` is the syllabus's only source of chance.
+    """
+
+    def __init__(self, tasks: Tasks, rng: np.random.Generator, step: int = 0) -> None:
+        super().__init__()
+        self.tasks = tasks
+        self.rng = rng
+        self.step = step
+        self._derived: dict[str, Any] = {}
+
+    def derived(self, name: str, build: Callable[[], T]) -> T:
+        """`build()`, worked out once and never saved: for what the tasks and options determine."""
+        if name not in self._derived:
+            self._derived[name] = build()
+        return self._derived[name]
+
+
+class Syllabus(ABC):
+    """A distribution over tasks that changes with time. Only `distribution` is required.
+
+    A syllabus never changes. `start`, `after_draw`, `observe` and `report` update the state in
+    place; the other methods only read it. Tasks are referred to by their index.
+    """
+
+    @property
+    def needs(self) -> Needs:
+        """The metrics that `observe` and `report` receive. A class attribute may replace this."""
+        return Needs()
+
+    @abstractmethod
+    def distribution(self, state: State) -> ArrayLike:
+        """One weight per task, none negative. The curriculum scales them to sum to 1."""
+
+    def start(self, state: State) -> None:  # noqa: B027
+        """Fill a new state, or raise `ValueError` if its tasks do not suit this syllabus."""
+
+    def after_draw(self, state: State) -> None:  # noqa: B027
+        """React to the passing of a step."""
+
+    def observe(self, state: State, feedback: Feedback) -> None:  # noqa: B027
+        """Learn from training on a draw. Feedback may come late and out of order."""
+
+    def to_evaluate(self, state: State) -> Sequence[int]:
+        """The tasks whose validation scores are wanted now."""
+        return range(len(state.tasks)) if self.needs.validation else ()
+
+    def report(self, state: State, scores: Mapping[int, Mapping[str, float]]) -> None:  # noqa: B027
+        """Learn from one round of validation, which covers some or all of `to_evaluate`."""
+
+    def probe(self, tasks: Tasks, drawn: int, chance: float) -> int:
+        """The task on which `probe_loss` is measured. `chance` is uniform on [0, 1)."""
+        return drawn
+
+    def stage(self, state: State) -> Stage | None:
+        """The present rung, for a syllabus that climbs a ladder."""
+        return None
+
+    def explain(self, state: State) -> str:
+        """A sentence: where the syllabus stands, and what it is waiting for."""
+        weights = np.asarray(self.distribution(state), dtype=float)
+        top = int(weights.argmax())
+        share = weights[top] / weights.sum()
+        if weights.min() == weights[top]:
+            return f"Each task has an equal share of the draws, {share:.1%}."
+        return f"The likeliest task is {state.tasks[top]}, with {share:.1%} of the draws."

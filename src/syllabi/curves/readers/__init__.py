@@ -1,0 +1,1 @@
+"""One log format a file. Each ends in the table of curves."""

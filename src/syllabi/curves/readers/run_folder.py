@@ -1,0 +1,145 @@
+"""Reads the folder of a study, or of runs that adapters recorded."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from syllabi.core.errors import InputError
+from syllabi.core.scoring import SETTINGS, Scoring
+from syllabi.curves.phrases import count, run_list
+from syllabi.curves.table import AXES, Axis, Curves, Run, Seed, State
+from syllabi.runlog.log import LOG_NAME
+from syllabi.runlog.records import MANIFEST_NAME, MAX_SYLLABUSES, RunRecord, read_manifest, read_run
+
+RunKey = tuple[str, Seed]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What a folder holds. Its records lack their per-task arrays, which `logs` can give again."""
+
+    curves: Curves
+    scorings: Sequence[Scoring]
+    baseline: str | None
+    study: Mapping[str, Any] | None
+    versions: Mapping[str, str]
+    records: Mapping[RunKey, RunRecord]
+    logs: Mapping[RunKey, Path]
+
+
+def holds_runs(path: Path) -> bool:
+    """Whether `path` is the folder of a study or of recorded runs."""
+    return (path / MANIFEST_NAME).is_file() or any(path.glob(f"runs/*/*/{LOG_NAME}"))
+
+
+def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Folder:
+    """Read every run under `path`, finished or not. `inspect` sees each whole record in turn."""
+    records: dict[RunKey, RunRecord] = {}
+    logs: dict[RunKey, Path] = {}
+    for log in sorted(path.glob(f"runs/*/*/{LOG_NAME}")):
+        if record := read_run(log):
+            key = record.syllabus, record.seed
+            if logs.setdefault(key, log) != log:
+                raise InputError(f"{logs[key]} and {log} log the same run. Remove one of them.")
+            inspect(record)
+            records[key] = replace(record, scores=np.empty((0, 0)), draws=np.empty((0, 0)))
+    manifest = read_manifest(path)
+    try:
+        folder = _planned(manifest, records) if manifest else _recorded(path, records)
+    except (AttributeError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{path / MANIFEST_NAME} is damaged ({error!r}). Restore it from a copy."
+        ) from error
+    if len(folder.curves.labels) > MAX_SYLLABUSES:
+        raise InputError(f"{path} has over {MAX_SYLLABUSES} syllabuses. Split it into folders.")
+    return replace(folder, logs=logs)
+
+
+def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> Folder:
+    study = manifest["study"]
+    training = study.get("training") or {}
+    limits: dict[Axis, Any] = {"step": training.get("steps"), "compute": training.get("compute")}
+    budget = {axis: float(limit) for axis, limit in limits.items() if limit}
+    plan = [(label, seed) for label in manifest["labels"] for seed in sorted(manifest["seeds"])]
+    records = {key: found[key] for key in plan if key in found}
+
+    def state(record: RunRecord) -> State:
+        ending = record.ending
+        if ending is None:
+            return "unfinished"
+        stops = ending.stopped_when_solved or training.get("stop_when_solved")
+        early = all(getattr(ending, axis) < limit for axis, limit in budget.items())
+        return "stopped" if ending.outcome == "finished" and stops and early else ending.outcome
+
+    notes = []
+    if strays := [key for key in found if key not in records]:
+        notes.append(
+            f"Left out, as no longer part of the study: {count(len(strays), 'run')} "
+            f"({run_list(strays)})."
+        )
+    curves = Curves(
+        manifest["name"],
+        list(manifest["labels"]),
+        [_run(record, state(record)) for record in records.values()],
+        not_begun=[key for key in plan if key not in records],
+        kinds=_kinds(records),
+        budget=budget,
+        # A user's own model may have been run by `compare`, which has no command line.
+        seeds_option="seeds" if "student" in study else "--set seeds",
+        notes=notes,
+    )
+    scorings = [Scoring(**manifest["scoring"])] if manifest.get("scoring") else _scorings(records)
+    baseline = (study.get("report") or {}).get("baseline")
+    versions = _versions([manifest.get("versions") or {}, *(r.versions for r in records.values())])
+    # The study names each syllabus; only its runs record the options that it left to default.
+    options = {label: record.options for (label, _), record in records.items()}
+    if options.keys() == set(curves.labels):
+        study = study | {"syllabuses": [{"label": k, **own} for k, own in options.items()]}
+    return Folder(curves, scorings, baseline, study, versions, records, {})
+
+
+def _recorded(path: Path, found: Mapping[RunKey, RunRecord]) -> Folder:
+    records = dict(sorted(found.items()))
+    notes = []
+    if endless := [key for key, record in records.items() if record.ending is None]:
+        notes.append(
+            f"No ending was recorded for {count(len(endless), 'run')} ({run_list(endless)}), so "
+            "training may still be going on."
+        )
+    if len({record.tasks for record in records.values()}) > 1:
+        notes.append("These runs do not all have the same tasks, so their scores may not compare.")
+    curves = Curves(
+        path.resolve().name,
+        list(dict.fromkeys(label for label, _ in records)),
+        [_run(r, r.ending.outcome if r.ending else "unknown") for r in records.values()],
+        kinds=_kinds(records),
+        notes=notes,
+    )
+    study = {"syllabuses": {label: record.options for (label, _), record in records.items()}}
+    versions = _versions([record.versions for record in records.values()])
+    return Folder(curves, _scorings(records), None, study, versions, records, {})
+
+
+def _run(record: RunRecord, state: State) -> Run:
+    columns: dict[str, np.ndarray] = {name: record.curves[name] for name in (*AXES, *SETTINGS)}
+    return Run(record.syllabus, record.seed, state, columns)
+
+
+def _kinds(records: Mapping[RunKey, RunRecord]) -> dict[str, str]:
+    return {label: record.options.get("type", "") for (label, _), record in records.items()}
+
+
+def _scorings(records: Mapping[RunKey, RunRecord]) -> list[Scoring]:
+    return [record.scoring for record in records.values() if record.scoring]
+
+
+def _versions(all_versions: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Each package's version, or its versions if it changed between runs."""
+    names = dict.fromkeys(name for versions in all_versions for name in versions)
+    return {
+        name: ", ".join(dict.fromkeys(str(v[name]) for v in all_versions if name in v))
+        for name in names
+    }

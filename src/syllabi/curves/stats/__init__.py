@@ -1,0 +1,1 @@
+"""Numbers from curves. Nothing here words or draws them."""

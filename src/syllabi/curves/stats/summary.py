@@ -1,0 +1,139 @@
+"""The rows of summary.csv."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scipy import stats
+
+from syllabi.core.scoring import Setting
+from syllabi.curves.stats import inference
+from syllabi.curves.stats.comparisons import (
+    Capped,
+    Contest,
+    Estimate,
+    Result,
+    interval,
+    ratio_interval,
+)
+from syllabi.curves.stats.measures import Panel
+from syllabi.curves.table import Axis, Curves
+
+
+@dataclass(frozen=True)
+class SummaryRow:
+    """One syllabus in one setting, on one axis. None stands for an empty cell.
+
+    docs/report.md describes the columns.
+    """
+
+    setting: Setting
+    axis: Axis
+    syllabus: str
+    runs: int
+    solved: int | None = None
+    median: float | None = None
+    restricted_mean: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    horizon: float | None = None
+    solved_share_low: float | None = None
+    solved_share_high: float | None = None
+    diverged: int = 0
+    incomplete: int = 0
+    final: float | None = None
+    final_low: float | None = None
+    final_high: float | None = None
+    best: float | None = None
+    area: float | None = None
+    score_horizon: float | None = None
+    baseline: str = ""
+    compared_on: Literal["restricted_mean", "final"] = "final"
+    comparison_horizon: float | None = None
+    speedup: float | None = None
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    capped: Capped | None = None
+    difference: float | None = None
+    difference_low: float | None = None
+    difference_high: float | None = None
+    prob_improvement: float | None = None
+    p_adjusted: float | None = None
+    result: Result | None = None
+
+
+def summarise(
+    curves: Curves, panel: Panel, baseline: str, contests: Sequence[Contest]
+) -> list[SummaryRow]:
+    """A row for each syllabus of `panel`."""
+    contest_of = {contest.syllabus: contest for contest in contests if contest.panel is panel}
+    return [
+        SummaryRow(
+            panel.setting,
+            panel.axis,
+            label,
+            runs=len(runs),
+            diverged=sum(run.state == "diverged" for run in runs),
+            incomplete=sum(run.state in ("failed", "unfinished") for run in runs)
+            + sum(waiting == label for waiting, _ in curves.not_begun),
+            baseline=baseline,
+            compared_on="restricted_mean" if panel.judges_time else "final",
+            **_solving(panel, label),
+            **_scores(panel, label),
+            **_comparison(contest_of.get(label)),
+        )
+        for label, runs in panel.runs.items()
+    ]
+
+
+def _solving(panel: Panel, label: str) -> dict[str, Any]:
+    times = panel.times[label]
+    if panel.scoring.solved is None:
+        return {}
+    solved = int(times.solved.sum())
+    if times.reach == 0:
+        return {"solved": solved}
+    sample = times.at(panel.horizon(panel.times.values()))
+    mean = sample.mean()
+    _, low, high = ratio_interval(mean, inference.margin((1 / mean if mean else 0, sample)))
+    share = stats.binomtest(solved, len(times.seeds)).proportion_ci(method="wilson")
+    return {
+        "solved": solved,
+        "median": times.median(),
+        "restricted_mean": mean,
+        "ci_low": low,
+        "ci_high": high and min(high, sample.horizon),
+        "horizon": sample.horizon,
+        "solved_share_low": float(share.low),
+        "solved_share_high": float(share.high),
+    }
+
+
+def _scores(panel: Panel, label: str) -> dict[str, Any]:
+    scores, horizon = panel.scores[label], panel.score_horizon
+    final = scores.at(horizon)
+    if not final.seeds:
+        return {}
+    return _with_interval("final", interval(final.mean(), inference.margin((1, final)))) | {
+        "best": scores.best(horizon, panel.scoring).mean(),
+        "area": scores.area(panel.start, horizon).mean(),
+        "score_horizon": horizon,
+    }
+
+
+def _comparison(contest: Contest | None) -> dict[str, Any]:
+    if contest is None:
+        return {}
+    return {
+        "comparison_horizon": contest.ours.horizon,
+        **_with_interval("speedup", contest.speedup()),
+        "capped": contest.capped(),
+        **_with_interval("difference", contest.difference()),
+        "prob_improvement": contest.prob_improvement(),
+        "p_adjusted": contest.p,
+        "result": contest.result,
+    }
+
+
+def _with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))

@@ -1,0 +1,1 @@
+"""The report to look at: charts, figure files and the page."""

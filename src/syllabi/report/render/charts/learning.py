@@ -1,0 +1,139 @@
+"""Learning curves: the median over runs, and their spread."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from syllabi.curves.phrases import printable
+from syllabi.curves.stats.measures import Panel, Scores
+from syllabi.report.render.charts import style
+from syllabi.report.render.charts.style import Figure, Palette, Spec
+from syllabi.report.text.wording import SETTING_TITLES, UNITS
+
+MOST_POINTS = 300
+FEW_RUNS = 5  # up to which quartiles would say less than the range
+
+
+def learning_curves(panels: Sequence[Panel], palette: Palette) -> Figure:
+    """Both settings side by side, on one axis."""
+    axis, scoring = panels[0].axis, panels[0].scoring
+    runs = [run for panel in panels for some in panel.runs.values() for run in some]
+    few = all(len(some) <= FEW_RUNS for panel in panels for some in panel.runs.values())
+    trimmed = any(map(_untrained_dominates, panels))
+    remarks = {
+        "The score before training is far off the scale, and is left out.": trimmed,
+        "The dotted line counts as solved.": scoring.solved is not None,
+        "A run that stopped once solved keeps its last score.": any(
+            run.state == "stopped" for run in runs
+        ),
+        "A run that diverged takes the worst score seen.": any(
+            run.state == "diverged" for run in runs
+        ),
+    }
+    caption = (
+        f"Validation score against {UNITS[axis]}. Lines are medians over runs, and bands hold "
+        f"{'every run' if few else 'the middle half of the runs'}."
+    )
+    charts = [_chart(panel, palette, 0 if few else 0.25, len(panels), trimmed) for panel in panels]
+    return style.figure(
+        f"curves-{axis}",
+        " ".join([caption, *(remark for remark, applies in remarks.items() if applies)]),
+        {"hconcat": charts, "params": [{"name": style.ON_SCREEN, "value": False}]},
+    )
+
+
+def _untrained_dominates(panel: Panel) -> bool:
+    """Whether the scores before any training would take up most of the scale."""
+    curves = [run.curve(panel.setting, panel.axis) for runs in panel.runs.values() for run in runs]
+    times, scores = np.concatenate(curves, axis=1)
+    trained = scores[times > 0]
+    # With only one evaluation a run after training, there would be no line left to draw.
+    return len(trained) >= 2 * len(curves) and bool(0 < 2 * np.ptp(trained) < np.ptp(scores))
+
+
+def _chart(panel: Panel, palette: Palette, tail: float, panels: int, trimmed: bool) -> Spec:
+    end = max(float(scores.times.max(initial=0)) for scores in panel.scores.values())
+    points = max(30, min(MOST_POINTS, 4_000 // len(panel.scores)))
+    rows = [
+        {"id": index, "syllabus": printable(label), **point}
+        for index, (label, scores) in enumerate(panel.scores.items())
+        if len(scores.times)
+        for point in _points(scores, scores.start * trimmed, end, points, tail)
+    ]
+    points_of = Counter(row["id"] for row in rows)
+    alone = [row for row in rows if points_of[row["id"]] == 1]  # which a line would not show
+    shown = np.array([row[key] for row in rows for key in ("low", "high")])
+    x = style.time_axis("time", panel.axis, end)
+    y = style.score_axis("median", shown, panel.scoring, 8)
+    legend, picked = _legend(palette), f"picked_{panel.setting}"
+    line = {"x": x, "y": y, "color": palette.colour(legend)}
+    band = line | {"y": {**y, "field": "low"}, "y2": {"field": "high"}}
+    tips = [{"field": "syllabus"}, {"field": "time", "title": panel.axis, "format": ",~f"}]
+    tips += [{"field": name, "format": ".4~g"} for name in ("median", "low", "high")]
+
+    def opacity(part: str, full: float, faded: float) -> Spec:
+        # Plain opacity would have each mark composited apart, which is far slower to rasterise.
+        return {f"{part}Opacity": {"condition": {"param": picked, "value": full}, "value": faded}}
+
+    return {
+        "title": SETTING_TITLES[panel.setting],
+        "width": style.PANEL_WIDTH if panels > 1 else 2 * style.PANEL_WIDTH,
+        "height": 260,
+        "data": {"values": rows},
+        "layer": [
+            {
+                "mark": {"type": "area", "opacity": 1, "aria": False},
+                "encoding": band | opacity("fill", 0.1, 0.02),
+            },
+            *style.threshold_rule(panel.scoring, "y", y),
+            {
+                "mark": {"type": "line", "strokeWidth": 1.8, "strokeJoin": "round", "aria": False},
+                "encoding": line
+                | {"strokeDash": palette.dash(legend)}
+                | opacity("stroke", 1, 0.12),
+                "params": [
+                    {
+                        "name": picked,
+                        "select": {"type": "point", "fields": ["id"]},
+                        "bind": "legend",
+                    }
+                ],
+            },
+            style.layer(alone, {"type": "circle", "size": 50, "opacity": 1}, **line),
+            {
+                "transform": [{"filter": f"{style.ON_SCREEN} && datum.tip"}],
+                "mark": {"type": "circle", "size": 120, "opacity": 0, "aria": False},
+                "encoding": {"x": x, "y": y, "tooltip": tips},
+            },
+        ],
+    }
+
+
+def _legend(palette: Palette) -> Spec:
+    longest = max(map(len, palette.labels))
+    one_row = sum(len(label) + 7 for label in palette.labels) < 120
+    return {
+        "title": None,
+        "columns": 0 if one_row else max(3, 120 // (longest + 7)),
+        "symbolType": "stroke",
+        "symbolStrokeWidth": 2.5,
+        "symbolSize": 400,
+        "symbolOpacity": 1,
+        "symbolLimit": 0,
+        **style.named_ticks(dict(enumerate(palette.labels))),
+    }
+
+
+def _points(scores: Scores, start: float, end: float, most: int, tail: float) -> Iterator[Spec]:
+    """Quantiles over runs, as far as the first run to spend its budget, so that none drops out."""
+    end = min(end, scores.reach)
+    grid = np.unique(np.append(scores.times[(start <= scores.times) & (scores.times < end)], end))
+    if len(grid) > most:
+        grid = np.linspace(grid[0], end, most)
+    values = scores.on(grid)
+    quantile = np.nanquantile if np.isnan(values).any() else np.quantile  # the first is far slower
+    quantiles = quantile(values, [tail, 0.5, 1 - tail], axis=0)
+    for index, point in enumerate(zip(grid, *quantiles, strict=True)):
+        row = zip(("time", "low", "median", "high"), map(style.rounded, point), strict=True)
+        yield {**dict(row), "tip": index % (len(grid) // 40 + 1) == 0}

@@ -1,0 +1,162 @@
+"""Task-by-time maps of one run: what was drawn, beside how each task scored."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from syllabi.core.scoring import Scoring
+from syllabi.curves.phrases import printable, quoted
+from syllabi.report.render.charts import raster, style, task_axis
+from syllabi.report.render.charts.raster import Shading
+from syllabi.report.render.charts.style import Figure, Spec
+from syllabi.report.text.wording import number
+from syllabi.runlog.files import file_name
+from syllabi.runlog.records import RunRecord
+
+MOST_PERIODS = 100
+MOST_ROWS = 400
+MOST_PROMOTIONS = 200
+SNAPSHOTS = 4
+
+_COLUMNS = 680
+_SHARES = Shading(
+    raster.BLUES,
+    "Share of draws",
+    {share**0.5: f"{share:.0%}" for share in (0, 0.01, 0.1, 0.25, 0.5, 1)},
+)
+
+Shade = Callable[[np.ndarray], np.ndarray]
+
+
+def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> dict[str, Figure]:
+    """A figure for each record that has trained, with one scale of scores for them all."""
+    scores = np.concatenate([[], *(r.scores[r.curves["step"] > 0].ravel() for r in records)])
+    scores = scores[np.isfinite(scores)]
+    scale = _score_scale(scores, scoring) if len(scores) else None
+    return {r.syllabus: _figure(r, scale) for r in records if r.draws.any()}
+
+
+def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
+    steps = record.curves["step"]
+    starts = _periods(steps, MOST_PERIODS)
+    ends = steps[np.append(starts[1:], len(steps)) - 1]
+    # Evaluations need not be evenly spaced, so each column of pixels looks up its own period.
+    period = np.searchsorted(ends, (np.arange(_COLUMNS) + 0.5) / _COLUMNS * steps[-1])
+    quarters = _periods(steps, SNAPSHOTS)
+    lasts = np.append(quarters[1:], len(steps)) - 1
+
+    def shares(starts: np.ndarray) -> np.ndarray:
+        draws = np.add.reduceat(record.draws, starts, dtype=float)
+        return draws / np.maximum(1, draws.sum(axis=1, keepdims=True))
+
+    bands = np.arange(0, len(record.tasks), -(-len(record.tasks) // MOST_ROWS))
+    drawn = np.sqrt(np.add.reduceat(shares(starts), bands, axis=1))[period].T
+    titles = [f"to step {number(step)}" for step in steps[lasts]]
+    sides = [_side(record, "Tasks drawn", drawn, np.sqrt(shares(quarters)), titles, _SHARES)]
+    if scale and np.isfinite(record.scores).any():
+        shading, shade = scale
+        scored = shade(_pooled(_pooled(record.scores, starts).T, bands))[:, period]
+        titles = [f"step {number(step)}" for step in steps[lasts]]
+        snapshots = shade(record.scores[lasts])
+        sides.append(_side(record, "Score of each task", scored, snapshots, titles, shading))
+    caption = f"{quoted(record.syllabus)}, seed {record.seed}."
+    caption += " Circles mark promotions." * bool(record.promotions)
+    caption += " The small grids show both axes, by quarter of the run." * _has_grid(record)
+    caption += " Grey was not measured." * (len(sides) > 1 and bool(np.isnan(scored).any()))
+    caption += " Neighbouring tasks are pooled." * (len(bands) < len(record.tasks))
+    spec = {
+        "title": {"text": f"{printable(record.syllabus)}, seed {record.seed}", "fontSize": 14},
+        "hconcat": sides,
+        "resolve": {"scale": {"color": "independent"}},
+    }
+    return style.figure(f"tasks-{file_name(record.syllabus)}", caption, spec)
+
+
+def _side(
+    record: RunRecord,
+    title: str,
+    shades: np.ndarray,
+    snapshots: np.ndarray,
+    snapshot_titles: Sequence[str],
+    shading: Shading,
+) -> Spec:
+    tasks, last = record.tasks, float(record.curves["step"][-1])
+    x, y = style.time_axis("step", "step", last), task_axis.task_axis(tasks, shading is _SHARES)
+    promotions = [
+        {"step": p.step, "task": p.task_index + 0.5, "to": printable(tasks[p.task_index])}
+        for p in record.promotions[:: len(record.promotions) // MOST_PROMOTIONS + 1]
+        if p.step <= last
+    ]
+    edge = {"type": "rule", "color": "black", "strokeOpacity": 0.18, "strokeWidth": 0.6}
+    circle = {"type": "point", "fill": "white", "stroke": style.INK, "size": 28, "opacity": 1}
+    tips = [{"field": "step"}, {"field": "to", "title": "promoted to"}]
+    rows = [
+        {
+            "title": {"text": title, "fontWeight": "normal", "fontSize": 12},
+            "width": style.PANEL_WIDTH,
+            "height": task_axis.height(tasks),
+            "view": {"stroke": "#999999"},
+            "layer": [
+                raster.heat_map(shades, shading.colours, x, y),
+                style.layer(task_axis.band_edges(tasks), edge, y=y),
+                style.layer(promotions, circle | {"strokeWidth": 1.2}, x=x, y=y, tooltip=tips),
+                shading.legend(style.PANEL_WIDTH),
+            ],
+        }
+    ]
+    if _has_grid(record):
+        rows.append(_snapshots(record, snapshots, snapshot_titles, shading))
+    return {"vconcat": rows, "spacing": 14, "resolve": {"legend": {"color": "shared"}}}
+
+
+def _has_grid(record: RunRecord) -> bool:
+    shape = record.tasks.shape
+    return len(shape) == 2 and 1 < min(shape) <= max(shape) <= MOST_ROWS
+
+
+def _snapshots(
+    record: RunRecord, shades: np.ndarray, titles: Sequence[str], shading: Shading
+) -> Spec:
+    """The grid of tasks itself, at a few moments."""
+    (down, rows), (across, columns) = record.tasks.axes.items()
+    charts = []
+    for index, (cells, title) in enumerate(zip(shades, titles, strict=True)):
+        x = task_axis.cell_axis("column", across, columns)
+        y = task_axis.cell_axis("row", None if index else down, rows, not index)
+        charts.append(
+            raster.heat_map(cells.reshape(record.tasks.shape), shading.colours, x, y)
+            | {"title": {"text": title, "fontSize": 10, "fontWeight": "normal", "offset": 3}}
+            | {"width": 76, "height": 76, "view": {"stroke": "#999999"}}
+        )
+    return {"hconcat": charts, "spacing": 12, "bounds": "flush"}
+
+
+def _score_scale(scores: np.ndarray, scoring: Scoring) -> tuple[Shading, Shade]:
+    """Light for the best score and dark for the worst."""
+    low, high = float(scores.min()), float(scores.max())
+    bend = style.knee(scores, scoring)
+
+    def shade(values: np.ndarray) -> np.ndarray:
+        if bend:
+            return np.log1p(values / bend) / np.log1p(high / bend)
+        share = (values - low) / (high - low or 1)
+        return share if scoring.better == "lower" else 1 - share
+
+    ticks = np.array(style.log_ticks(bend, high, 7) if bend else np.linspace(low, high, 5))
+    labels = {
+        float(at): number(t, 1 if bend else 3) for at, t in zip(shade(ticks), ticks, strict=True)
+    }
+    title = f"{printable(scoring.metric)} (darker is worse)"
+    return Shading(raster.REDS, title, dict(sorted(labels.items()))), shade
+
+
+def _periods(steps: np.ndarray, most: int) -> np.ndarray:
+    """The first evaluation of each of at most `most` periods. Step 0 is in none."""
+    first = int(np.searchsorted(steps, 0, side="right"))
+    return np.unique(np.linspace(first, len(steps), most, endpoint=False).astype(int))
+
+
+def _pooled(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The mean of what was measured in each group of rows."""
+    counts = np.add.reduceat(np.isfinite(values), starts, dtype=float)
+    return np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts, counts, np.nan)

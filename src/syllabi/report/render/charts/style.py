@@ -1,0 +1,163 @@
+"""What the charts share: colours, type and scales.
+
+Charts key on a syllabus's position, never on its label, so a label is only ever shown as text.
+"""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from syllabi.core.scoring import Scoring
+from syllabi.curves.phrases import printable
+from syllabi.report.text.wording import number
+
+Spec = dict[str, Any]
+
+PANEL_WIDTH = 340
+ON_SCREEN = "on_screen"  # a parameter that the page sets, for marks that files have no use for
+INK, FAINT = "#1f2328", "#656d76"
+AXIS_TITLES = {"step": "Training steps", "compute": "Compute", "seconds": "Seconds"}
+
+# Okabe and Ito's colours, less their yellow, and then some of Paul Tol's.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#332288", "#882255")
+_BASELINE_COLOURS = ("#222222", "#8c8c8c")
+_DASHES = ([1, 0], [7, 3], [2, 2], [7, 3, 2, 3])
+_FONT = "Arial, Liberation Sans, Helvetica, sans-serif"
+_CONFIG = {
+    "font": _FONT,
+    "background": "white",
+    "padding": 8,
+    "view": {"stroke": None, "strokeForeground": True, "strokeWidth": 0.7},
+    "concat": {"spacing": 28},
+    "title": {"fontSize": 13, "color": INK, "anchor": "start", "frame": "group", "limit": 700},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
+        "titleLimit": 300,
+        "labelColor": INK,
+        "titleColor": INK,
+        "gridColor": "#ececec",
+        "domainColor": "#999999",
+        "tickColor": "#999999",
+        "labelLimit": 220,
+    },
+    "legend": {"labelFontSize": 12, "labelLimit": 240, "labelColor": INK, "orient": "bottom"},
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A chart, the stem of its files' names, and the words that go under it."""
+
+    name: str
+    caption: str
+    spec: Spec
+
+
+class Palette:
+    """One colour for each syllabus. Baselines are black and grey; past eight, lines are dashed."""
+
+    def __init__(self, labels: Sequence[str], baselines: Sequence[str]) -> None:
+        neutral = dict(zip(dict.fromkeys(baselines), _BASELINE_COLOURS, strict=False))
+        others = {label: n for n, label in enumerate(x for x in labels if x not in neutral)}
+        self.labels = list(labels)
+        self.colours = [neutral.get(x) or _COLOURS[others[x] % len(_COLOURS)] for x in labels]
+        self.dashes = [_DASHES[others.get(x, 0) // len(_COLOURS) % len(_DASHES)] for x in labels]
+
+    def colour(self, legend: Spec | None = None) -> Spec:
+        """The encoding of the field `id` as colour."""
+        return self._by_id(self.colours, legend)
+
+    def dash(self, legend: Spec | None = None) -> Spec:
+        """The encoding of the field `id` as a pattern of dashes."""
+        return self._by_id(self.dashes, legend)
+
+    def _by_id(self, looks: Sequence[Any], legend: Spec | None) -> Spec:
+        scale = {"domain": list(range(len(looks))), "range": looks}
+        return {"field": "id", "type": "nominal", "scale": scale, "legend": legend}
+
+
+def figure(name: str, caption: str, spec: Spec) -> Figure:
+    """Finish a chart in the common style."""
+    return Figure(name, caption, {**spec, "config": _CONFIG, "description": caption})
+
+
+def layer(rows: Sequence[Spec], mark: Spec, **encoding: Any) -> Spec:
+    """One kind of mark, drawn once for each row."""
+    return {"data": {"values": list(rows)}, "mark": {"aria": False, **mark}, "encoding": encoding}
+
+
+def named_ticks(names: Mapping[float, str]) -> Spec:
+    """Settings that give an axis or a legend exactly these ticks and labels."""
+    values = [float(value) for value in names]
+    # One string and not a list, since Vega blanks a string that is just `constructor` or the like.
+    texts = json.dumps("".join(f"{printable(name)}\n" for name in names.values()))
+    return {"values": values, "labelExpr": f"split({texts}, '\\n')[indexof({values}, datum.value)]"}
+
+
+def position(field: str, scale: Spec, axis: Spec | None) -> Spec:
+    """The encoding of a number as a position."""
+    return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+
+
+def time_axis(field: str, axis: str, end: float) -> Spec:
+    """A position in steps, compute or seconds, from 0 to `end`."""
+    look = {"title": AXIS_TITLES[axis], "tickCount": 5, "format": "~s" if end >= 1e4 else ",~f"}
+    look |= {"labelExpr": "datum.value ? datum.label : '0'", "grid": False}
+    return position(field, {"domain": [0, end or 1], "nice": False}, look)
+
+
+def knee(scores: np.ndarray, scoring: Scoring) -> float | None:
+    """Where a scale turns from linear to logarithmic, if errors span too much for a linear one."""
+    if scoring.better == "higher" or scores.min() < 0:
+        return None
+    small = scoring.solved if (scoring.solved or 0) > 0 else float(np.quantile(scores, 0.1))
+    return small if small and scores.max() > 20 * small else None
+
+
+def score_axis(field: str, scores: np.ndarray, scoring: Scoring, room: int) -> Spec:
+    """A position for these scores and the threshold, on an axis with `room` for so many ticks."""
+    look: Spec = {"title": printable(scoring.metric), "tickCount": room}
+    scores = np.append(scores, [] if scoring.solved is None else [scoring.solved])
+    bend, top = knee(scores, scoring), float(scores.max())
+    if bend is None:
+        spread = float(np.ptp(scores)) or abs(top) or 1.0
+        low = float(scores.min()) - 0.04 * spread
+        low = max(low, 0) if scores.min() >= 0 else low
+        return position(field, {"domain": [low, top + 0.04 * spread], "nice": False}, look)
+    scale = {"type": "symlog", "constant": bend, "domain": [0, top * 1.15], "nice": False}
+    ticks = named_ticks({tick: number(tick, 1) for tick in log_ticks(bend, top * 1.15, room)})
+    return position(field, scale, {"title": f"{look['title']} (log scale)", **ticks})
+
+
+def log_ticks(bend: float, top: float, room: int) -> list[float]:
+    """Zero, and round numbers from about `bend` to `top`."""
+    powers = range(math.floor(math.log10(bend)), math.ceil(math.log10(top)) + 1)
+    for digits in (1, 3), (1,):
+        ticks = [t for p in powers for d in digits if bend * 0.9 <= (t := float(f"{d}e{p}")) <= top]
+        if len(ticks) < room:
+            break
+    return [0.0, *ticks[:: math.ceil(len(ticks) / room) or 1]]
+
+
+def threshold_rule(scoring: Scoring, channel: str, encoding: Spec) -> list[Spec]:
+    """A labelled line at the score that counts as solved, if there is one."""
+    if scoring.solved is None:
+        return []
+    mark = {"type": "rule", "color": FAINT, "strokeDash": [2, 3]}
+    label = {"type": "text", "text": "solved", "color": FAINT, "fontSize": 10}
+    # Curves start at their worst, so the left end of the line is the likeliest to be clear.
+    label |= {"x": 4, "align": "left", "dy": 8} if channel == "y" else {"y": 0, "dy": -5}
+    rows = [{encoding["field"]: scoring.solved}]
+    return [layer(rows, look, **{channel: encoding}) for look in (mark, label)]
+
+
+def rounded(value: float) -> float:
+    """A number with no more digits than a chart can show."""
+    return float(f"{value:.6g}")

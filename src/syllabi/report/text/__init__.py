@@ -1,0 +1,1 @@
+"""The report in words: the verdict, warnings and tables."""

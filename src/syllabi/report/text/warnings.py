@@ -1,0 +1,98 @@
+"""Warnings about syllabuses that did not behave as their users would expect."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from syllabi.curves.phrases import printable, quoted, seed_list
+from syllabi.runlog.records import RunRecord
+
+MIN_EVALUATIONS = 4
+STALLED_SHARE = 0.5  # of the run's steps, spent on its last rung
+COLLAPSED_PROB = 0.9  # on one task, throughout the last quarter of the run
+UNIFORM_DISTANCE = 0.1  # total variation from uniform, never exceeded
+
+_BANDITS = ("PredictionGain", "Exp3S")
+
+
+class Finding(NamedTuple):
+    """Something amiss in one run. Runs with the same `fault` share one warning."""
+
+    syllabus: str
+    seed: int
+    fault: str
+    detail: str
+    cure: str
+
+
+def diagnose(record: RunRecord) -> list[Finding]:
+    """What is amiss in `record`."""
+    return [Finding(record.syllabus, record.seed, *found) for found in _faults(record)]
+
+
+def word_warnings(findings: Iterable[Finding]) -> list[str]:
+    """A warning for each syllabus and fault, with the details of the first run that has it."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.syllabus, finding.fault), []).append(finding)
+    warnings = []
+    for (label, fault), group in groups.items():
+        first, seeds = group[0], seed_list([finding.seed for finding in group])
+        subject = "It" if len(group) == 1 else f"Seed {first.seed}"
+        warnings.append(
+            printable(f"{quoted(label)}, {seeds}: {fault}. {subject} {first.detail} {first.cure}")
+        )
+    return warnings
+
+
+def _faults(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+    if record.ending and record.ending.outcome == "failed":
+        cause = (record.ending.error or "").strip().rpartition("\n")[2][:200] or "an error"
+        detail = f"stopped at step {record.ending.step:,} with {cause.rstrip('.')}."
+        yield "the run failed", detail, "Mend that, and run the study again."
+    steps = record.curves["step"]
+    if len(steps) < MIN_EVALUATIONS or len(record.tasks) < 2:
+        return
+    if record.stage is not None:
+        yield from _stalled(record)
+    elif any(record.needs):  # without feedback, the distribution is the user's own choice
+        yield from _collapsed(record)
+        yield from _stayed_uniform(record)
+
+
+def _stalled(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+    stage, last = record.stage, record.curves["step"][-1]
+    since = record.promotions[-1].step if record.promotions else 0
+    if stage and stage.rung < stage.rungs - 1 and last - since >= STALLED_SHARE * last:
+        detail = (
+            f"stayed on rung {stage.rung + 1} of {stage.rungs} ({record.tasks[stage.task_index]}) "
+            f"from step {since:,} to step {last:,.0f}."
+        )
+        if record.options.get("type") == "Auto":
+            yield "the climb stalled", detail, "Add easier tasks, or train for longer."
+        else:
+            yield "the gate stalled", detail, "Loosen the gate, or train for longer."
+
+
+def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+    late = slice(-max(2, len(record.draws) // 4), None)
+    lowest = record.curves["top_prob"][late].min()
+    draws = record.draws[late].sum(axis=0)
+    task = int(draws.argmax())
+    # The draws tell a collapse from a greedy syllabus whose favourite keeps changing.
+    if lowest >= COLLAPSED_PROB and draws[task] >= 0.8 * draws.sum() > 0:
+        detail = (
+            f"gave {draws[task] / draws.sum():.0%} of its last quarter's draws to one task "
+            f"({record.tasks[task]})."
+        )
+        yield "the distribution collapsed", detail, "Make it explore more, or adapt more slowly."
+
+
+def _stayed_uniform(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+    bandit = record.options.get("type") in _BANDITS
+    furthest = record.curves["distance_from_uniform"].max()
+    if furthest < UNIFORM_DISTANCE:
+        yield (
+            f"the {'bandit' if bandit else 'distribution'} never left uniform",
+            f"moved at most {furthest:.1%} of its probability, so it trained much as Uniform does.",
+            "Raise eta, or train for longer." if bandit else "Check that it is given feedback.",
+        )

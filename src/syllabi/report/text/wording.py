@@ -1,0 +1,43 @@
+"""Numbers, units and settings as the report writes them."""
+
+import math
+
+from syllabi.core.scoring import Setting
+from syllabi.curves.table import Axis
+
+UNITS: dict[Axis, str] = {"step": "steps", "compute": "compute", "seconds": "seconds"}
+SETTING_TITLES: dict[Setting, str] = {"target": "Target task", "multi": "All tasks"}
+SETTING_PHRASES: dict[Setting, str] = {"target": "on the target task", "multi": "over all tasks"}
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A number to read: whole with commas from 1,000, and in millions from a million."""
+    size = abs(value)
+    if not 1e-4 <= size < 1e15:
+        return f"{value + 0.0:.{digits}g}"
+    for unit, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if size >= unit * 0.9995:
+            return f"{value / unit:.{digits}g}{suffix}"
+    if value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
+
+
+def ratio(value: float) -> str:
+    """A speed-up."""
+    return f"{value:.2f}" if 0.01 <= value < 10 else number(value, 3 if value > 1 else 1)
+
+
+def time(value: float, axis: Axis) -> str:
+    """A time. Compute runs from thousands to millions in one column, so all of it is shortened."""
+    return f"{value / 1e3:.3g}k" if axis == "compute" and 1e4 <= value < 999_500 else number(value)
+
+
+def amount(value: float, axis: Axis) -> str:
+    """A time with its unit."""
+    return f"{time(value, axis)} {'units of compute' if axis == 'compute' else UNITS[axis]}"
+
+
+def capitalised(text: str) -> str:
+    """Raise the first letter, and leave the labels in `text` as they are."""
+    return text[:1].upper() + text[1:]

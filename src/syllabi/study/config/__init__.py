@@ -1,0 +1,1 @@
+"""The study file, its checks, and the runs that it plans."""

@@ -1,0 +1,222 @@
+"""A study as its author wrote it, checked as far as is possible without building a Student."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from syllabi.benchmarks.benchmark import Benchmark
+from syllabi.benchmarks.held_out import HeldOut
+from syllabi.benchmarks.learners import LEARNERS
+from syllabi.benchmarks.problems import PROBLEMS
+from syllabi.core.encoding import describe
+from syllabi.core.errors import InputError, canonical, check_number, listing, unknown
+from syllabi.core.options import Options, tidy_keys
+from syllabi.core.syllabus import Syllabus
+from syllabi.runlog.records import MAX_SYLLABUSES
+from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
+from syllabi.study.sources.user_student import UserStudent
+from syllabi.syllabuses.catalogue import SYLLABUSES
+
+MAX_RUNS = 100_000
+MAX_SEED = 2**32 - 1
+DEFAULT_SEEDS = 6  # the fewest that can name a winner among the default syllabuses
+DEFAULT_SYLLABUSES = (
+    "none",
+    "uniform",
+    "naive",
+    "look-back",
+    "look-back-and-forward",
+    "prediction-gain",
+)
+
+TABLES: dict[str, type[Options]] = {
+    "training": Training,
+    "scoring": ScoringTable,
+    "held_out": HeldOut,
+    "report": ReportTable,
+}
+_BUILT_IN_ONLY = ("problem", "learner", "held_out")
+_KEYS = ("syllabuses", "seeds", "student", "student_options", "problem", "learner", *TABLES)
+
+_Chosen = TypeVar("_Chosen", bound=Options)
+
+
+class Entry(NamedTuple):
+    """A syllabus in a study: a name and options, or an object given from Python."""
+
+    name: str
+    options: dict[str, Any]
+    ready: Syllabus | None = None
+
+
+@dataclass(frozen=True)
+class Study:
+    """Which syllabuses to compare, on what, and for how long."""
+
+    name: str
+    entries: dict[str, Entry]  # by label
+    seeds: tuple[int, ...]
+    source: Benchmark | UserStudent
+    training: Training
+    scoring: ScoringTable
+    report: ReportTable
+
+    def describe(self) -> dict[str, Any]:
+        """The study in the layout of its file, with defaults filled in."""
+        described = {
+            "syllabuses": [
+                {"label": label, "name": entry.name, **describe(entry.options)}
+                for label, entry in self.entries.items()
+            ],
+            "seeds": list(self.seeds),
+            "training": self.training.model_dump(),
+            "report": self.report.model_dump(),
+        }
+        source = self.source
+        if isinstance(source, UserStudent):
+            return described | {"student": source.name, "student_options": source.described}
+        optimiser = ("learning_rate", "batch_size", "clip_norm")
+        return described | {
+            "training": self.training.model_dump() | {k: getattr(source, k) for k in optimiser},
+            "problem": _with_name(source.problem, PROBLEMS),
+            "learner": _with_name(source.learner, LEARNERS),
+            "held_out": source.held_out.model_dump(),
+        }
+
+
+def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
+    """Check a study file's contents. A student's file is looked for relative to `folder`."""
+    given = tidy_keys(document, "The study")
+    for key in given:
+        _check_top_level_key(key)
+    training = Training.parse(given.get("training", {}), "training")
+    if training.steps is None and training.compute is None:
+        training = training.model_copy(update={"steps": DEFAULT_STEPS})
+    entries = _entries(given.get("syllabuses", DEFAULT_SYLLABUSES))
+    report = ReportTable.parse(given.get("report", {}), "report")
+    if report.baseline is not None and report.baseline not in entries:
+        if canonical(report.baseline) not in entries:
+            raise unknown("report.baseline", report.baseline, entries)
+        report = ReportTable(baseline=canonical(report.baseline))
+    scoring = ScoringTable.parse(given.get("scoring", {}), "scoring")
+    return Study(
+        name=name,
+        entries=entries,
+        seeds=_seeds(given.get("seeds", DEFAULT_SEEDS), MAX_RUNS // len(entries)),
+        source=_source(given, training, scoring, folder),
+        training=training,
+        scoring=scoring,
+        report=report,
+    )
+
+
+def _check_top_level_key(key: str) -> None:
+    if key in _KEYS:
+        return
+    for table, options in TABLES.items():
+        if key in options.model_fields:
+            raise InputError(f"The key {key} belongs in [{table}], as {table}.{key}.")
+    raise unknown("key", key, _KEYS)
+
+
+def _source(
+    given: dict[str, Any], training: Training, scoring: ScoringTable, folder: Path
+) -> Benchmark | UserStudent:
+    if "student" in given:
+        if clashes := [f"[{table}]" for table in _BUILT_IN_ONLY if table in given]:
+            raise InputError(f"student takes the place of {listing(clashes)}. Remove one or other.")
+        options = given.get("student_options", {})
+        if not isinstance(options, Mapping):
+            raise InputError(f"student_options must be a table; got {options!r:.60}.")
+        return UserStudent.find(given["student"], {**training.for_student(), **options}, folder)
+    if "student_options" in given:
+        raise InputError('[student_options] needs a student, as in student = "model.py:MyStudent".')
+    if "problem" not in given:
+        raise InputError(
+            f"The study has nothing to train. Add [problem] with a name ({listing(PROBLEMS)}), "
+            'or student = "model.py:MyStudent".'
+        )
+    return Benchmark(
+        _chosen(given["problem"], "problem", PROBLEMS),
+        _chosen(given.get("learner", {}), "learner", LEARNERS, default="lstm"),
+        HeldOut.parse(given.get("held_out", {}), "held_out"),
+        metric=scoring.metric,
+        **training.for_student(),
+    )
+
+
+def _chosen(
+    table: object, kind: str, choices: Mapping[str, type[_Chosen]], default: str | None = None
+) -> _Chosen:
+    options = tidy_keys({"name": table} if isinstance(table, str) else table, kind)
+    return choices[_known(options.pop("name", default), kind, choices)].parse(options, kind)
+
+
+def _known(name: object, kind: str, choices: Mapping[str, Any]) -> str:
+    if name is None:
+        raise InputError(f"The {kind} needs a name. Choose from: {listing(choices, 20)}.")
+    spellings = {choice.replace("-", ""): choice for choice in choices}
+    if (found := spellings.get(canonical(str(name)).replace("-", ""))) is None:
+        raise unknown(kind, canonical(name) if isinstance(name, str) else name, choices)
+    return found
+
+
+def _with_name(options: Options, choices: Mapping[str, type]) -> dict[str, Any]:
+    name = next(name for name, kind in choices.items() if kind is type(options))
+    return {"name": name, **options.model_dump()}
+
+
+def _entries(items: object) -> dict[str, Entry]:
+    if not isinstance(items, list | tuple) or not items:
+        raise InputError(f'syllabuses must be a list, such as ["none", "uniform"]; got {items!r}.')
+    if len(items) > MAX_SYLLABUSES:
+        raise InputError(f"A study has at most {MAX_SYLLABUSES} syllabuses. Split it into several.")
+    entries: dict[str, Entry] = {}
+    for item in items:
+        label, entry = _entry(item)
+        if not isinstance(label, str) or not label.strip() or not label.isprintable():
+            raise InputError(f"A syllabus's label must be one line of text; got {label!r}.")
+        if label in entries:
+            raise InputError(
+                f"Two syllabuses are called {label!r}. Give one a label, as in "
+                f'{{name = "{entry.name}", label = "second"}}.'
+            )
+        entries[label] = entry
+    return entries
+
+
+def _entry(item: object) -> tuple[object, Entry]:
+    if isinstance(item, str | Syllabus):
+        item = {"name": item}
+    if not isinstance(item, Mapping):
+        raise InputError(f"A syllabus must be a name, or a table with a name; got {item!r:.60}.")
+    options = tidy_keys(item, "A syllabus")
+    chosen, label = options.pop("name", None), options.pop("label", None)
+    if isinstance(chosen, Syllabus):
+        if options:
+            raise InputError(
+                f"Give {listing(options)} to {type(chosen).__name__}(...) itself. Beside an "
+                "object, a table takes only a label."
+            )
+        names = {kind: name for name, kind in SYLLABUSES.items()}
+        entry = Entry(names.get(type(chosen), type(chosen).__name__), {}, chosen)
+    else:
+        entry = Entry(_known(chosen, "syllabus", SYLLABUSES), options)
+    return entry.name if label is None else label, entry
+
+
+def _seeds(given: object, most: int) -> tuple[int, ...]:
+    if not isinstance(given, list | tuple | range):
+        check_number("The study", "seeds (a count, or else a list)", given, whole=True, at_least=1)
+        given = range(min(given, most + 1))  # type: ignore[call-overload]
+    if len(given) > most:
+        raise InputError(f"A study has at most {MAX_RUNS:,} runs. Use {most:,} seeds or fewer.")
+    if not given:
+        raise InputError("seeds is empty. Give a count, or list at least one seed.")
+    for seed in given:
+        check_number("The study", "each seed", seed, whole=True, at_least=0, at_most=MAX_SEED)
+    if repeated := [seed for seed, count in Counter(given).items() if count > 1]:
+        raise InputError(f"seeds repeats {listing(repeated)}. List each once.")
+    return tuple(map(int, given))

@@ -1,0 +1,156 @@
+"""How a study's progress looks in a terminal."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box, filesize
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+
+from syllabi.core.errors import listing
+from syllabi.study.running.progress import RunProgress, seconds_left, troubles
+
+if TYPE_CHECKING:
+    from syllabi.study.running.driver import Watcher
+    from syllabi.study.running.estimate import Forecast
+
+_LIVE_ROWS = 16
+_LOG_EVERY_SECONDS = 60
+
+
+def console(stderr: bool = False) -> Console:
+    """A console that prints labels as they are, never as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextlib.contextmanager
+def live_progress(name: str) -> Iterator["Watcher"]:
+    """A line for each run that ends, over a live table (in a log, a line a minute)."""
+    out = console(stderr=True)
+    states: dict[int, str] = {}
+    logged = 0.0
+
+    def watch(runs: Sequence[RunProgress]) -> None:
+        nonlocal logged
+        for index, run in enumerate(runs):
+            if states.setdefault(index, run.state) != run.state and run.ended:
+                out.print(_closing_line(run), soft_wrap=True)
+            states[index] = run.state
+        if out.is_terminal:
+            running = [run for run in runs if run.state == "running"][:_LIVE_ROWS]
+            live.start()
+            live.update(
+                Group(_table(running, bars=True), f"{name}: {_overview(runs)}"), refresh=True
+            )
+        elif time.monotonic() - logged > _LOG_EVERY_SECONDS:
+            out.print(f"{name}: {_overview(runs)}", soft_wrap=True)
+            logged = time.monotonic()
+
+    live = Live(console=out, auto_refresh=False, transient=True)
+    try:
+        yield watch
+    finally:
+        live.stop()
+
+
+def print_troubles(runs: Sequence[RunProgress]) -> None:
+    """Each distinct traceback once, with the runs that it stopped."""
+    for text in troubles(runs):
+        console(stderr=True).print(f"\n{text}", soft_wrap=True)
+
+
+def print_status(runs: Sequence[RunProgress], running: bool) -> None:
+    """Every run, and a line for the whole study."""
+    out = console()
+    out.print(_table(runs, bars=False))
+    if running or all(run.settled for run in runs):
+        out.print(_overview(runs))
+    else:
+        out.print(f"{_tally(runs)}. Not running now; the same `syllabi run` carries on.")
+
+
+def print_forecast(forecast: "Forecast") -> None:
+    """The runs that a study has still to make, and what they will take."""
+    out = console()
+    if not forecast.rows:
+        out.print("Every run is finished; there is nothing to do.")
+        return
+    table = _plain_table("syllabus", "seeds to run", "time a run", "disk a run")
+    for label, seeds, each in forecast.rows:
+        spread = _range(each.least_seconds, each.most_seconds)
+        table.add_row(label, _seeds(seeds), spread, filesize.decimal(int(each.disk_bytes)))
+    out.print(table)
+    total = forecast.total
+    out.print(
+        f"{_runs(forecast.runs)}, {forecast.workers} at a time: about "
+        f"{_range(total.least_seconds, total.most_seconds)} and "
+        f"{filesize.decimal(int(total.disk_bytes))}, if each uses its whole budget. "
+        "A range runs from the pace of the first draws to that of the target. Nothing was written."
+    )
+
+
+def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
+    numbers = ("seed", "step", "rung", "target", "multi", "left")
+    seed, *others = (Column(name, justify="right", no_wrap=True) for name in numbers)
+    table = _plain_table("syllabus", seed, "progress", *others)
+    for run in runs:
+        share = f"{run.state} {min(run.spent, 1):.0%}" if run.step and not run.ended else run.state
+        table.add_row(
+            run.label,
+            str(run.seed),
+            ProgressBar(1, run.spent, width=12) if bars else share,
+            f"{run.step:,}",
+            run.rung,
+            _score(run.target),
+            _score(run.multi),
+            "" if run.seconds_left is None else _duration(run.seconds_left),
+        )
+    return table
+
+
+def _plain_table(*columns: str | Column) -> Table:
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+
+
+def _closing_line(run: RunProgress) -> str:
+    scores = {"target": run.target, "multi": run.multi}
+    known = "".join(f", {name} {_score(x)}" for name, x in scores.items() if x is not None)
+    return f"{run.label}, seed {run.seed}: {run.state} at step {run.step:,}{known}"
+
+
+def _overview(runs: Sequence[RunProgress]) -> str:
+    left = seconds_left(runs)
+    return _tally(runs) + (f"; about {_duration(left)} left" if left else "")
+
+
+def _tally(runs: Sequence[RunProgress]) -> str:
+    counts = Counter(run.state for run in runs)
+    return f"{_runs(len(runs))}: " + ", ".join(f"{n:,} {state}" for state, n in counts.items())
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count:,} runs"
+
+
+def _seeds(seeds: Sequence[int]) -> str:
+    unbroken = len(seeds) > 3 and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds)))
+    return f"{seeds[0]} to {seeds[-1]}" if unbroken else listing(seeds, 10)
+
+
+def _score(score: float | None) -> str:
+    return "" if score is None else f"{score:.3g}"
+
+
+def _range(least: float, most: float) -> str:
+    return " to ".join(dict.fromkeys([_duration(least), _duration(most)]))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6_000 else f"{seconds / 3_600:,.1f} h"

@@ -1,0 +1,197 @@
+"""The loop of one run: a Student, a curriculum and a journal, advanced a moment at a time."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from syllabi.core.curriculum import NotFiniteError
+from syllabi.core.draws import Draw, chance
+from syllabi.core.encoding import check_format
+from syllabi.core.errors import InputError
+from syllabi.core.measuring import ExtraMeasures
+from syllabi.core.student import Metrics, Purpose
+from syllabi.runlog.journal import Outcome
+from syllabi.study.config.job import Job
+from syllabi.study.storage import checkpoints
+from syllabi.study.storage.slices import Checkpoint, Slice
+from syllabi.study.workers.machine import seed_globals
+
+FORMAT = 1
+
+
+class Run:
+    """One syllabus and one seed.
+
+    Global generators are seeded afresh before each call to the Student. So neither evaluating
+    nor resuming can change training, and a second pass over a batch sees the same dropout.
+    """
+
+    def __init__(self, job: Job, device: str) -> None:
+        self.job = job
+        self.device = device
+        self.journal = job.new_journal()
+        self.curriculum = self.journal.curriculum
+        self.student = job.source.build(job.seed, device)
+        if self.student.tasks != job.tasks:
+            raise InputError(f"With seed {job.seed} the Student has other tasks. Keep them fixed.")
+        self._extra = ExtraMeasures(self.curriculum, self._measure_loss, self._weight_norm)
+        model = getattr(self.student, "model", None)
+        self._weights_holder: Any = model if hasattr(model, "state_dict") else self.student
+        self._best_scores: dict[str, float] = {}
+        self.best_weights: dict[str, bytes] = {}
+        self._loss_sum: Any = 0.0
+
+    def advance(self, seconds: float, save: bool) -> Slice:
+        """Work for about `seconds`, or to the end. The last slice always has a checkpoint."""
+        deadline = time.monotonic() + seconds
+        try:
+            if not self._best_scores:
+                self.draw_curves()
+            while not self._over and time.monotonic() < deadline:
+                self.train_step()
+                if self.journal.step % self.job.training.eval_every == 0:
+                    self.validate()
+            # Taken before the closing work, so that a larger budget can carry on as if unbroken.
+            checkpoint = self.checkpoint() if save or self._over else None
+            if not self._over:
+                return self._slice(checkpoint)
+            stopped_when_solved = self._stops_as_solved
+            if self.journal.step % self.job.training.eval_every:
+                self.draw_curves()
+        except NotFiniteError as error:
+            return self._close("diverged", None, error=str(error))
+        return self._close("finished", checkpoint, stopped_when_solved=stopped_when_solved)
+
+    def train_step(self) -> None:
+        """Draw a task, train on it, and tell the curriculum."""
+        began = time.perf_counter()
+        draw = self.curriculum.sample()
+        before = self._extra.before_step(draw)
+        seed_globals(draw.seed, self.device)
+        metrics = self.student.train(draw)
+        self.journal.trained([self.job.tasks.index(draw.task)], _cost(metrics))
+        loss = metrics.get("loss", 0.0)
+        self._loss_sum += loss.detach() if isinstance(loss, torch.Tensor) else loss
+        if self.device == "cpu":
+            self._check_loss()  # on a GPU this would wait for it, so there it is left to validation
+        self.curriculum.observe(draw, **{**metrics, **before, **self._extra.after_step(draw)})
+        self.journal.seconds += time.perf_counter() - began
+
+    def validate(self) -> None:
+        """Give the syllabus the scores that it wants, at its own expense; then draw the curves."""
+        began = time.perf_counter()
+        self._check_loss()
+        if wanted := self.curriculum.to_evaluate():
+            results = self._evaluate(wanted, "gate")
+            self.journal.charge_forward_pass(sum(map(_cost, results)))
+            self.curriculum.report(dict(zip(wanted, results, strict=True)))
+        self.journal.seconds += time.perf_counter() - began
+        self.draw_curves()
+
+    def draw_curves(self) -> None:
+        """Score each setting, and keep the weights that are its best so far."""
+        self._check_loss()
+        job, scores = self.job, {}
+        for setting in job.settings:
+            tasks = [job.tasks.target] if setting == "target" else list(job.tasks)
+            scores[setting] = [float(m[job.scoring.metric]) for m in self._evaluate(tasks, setting)]
+        means = {setting: float(np.mean(values)) for setting, values in scores.items()}
+        if not all(map(math.isfinite, means.values())):
+            raise NotFiniteError(f"The validation {job.scoring.metric} is no longer finite.")
+        weights = None
+        for setting, mean in means.items():
+            best = self._best_scores.get(setting)
+            if best is None or job.scoring.beats(mean, best):
+                weights = weights or checkpoints.to_bytes(self._weights_holder.state_dict())
+                self._best_scores[setting], self.best_weights[setting] = mean, weights
+        self.journal.evaluated(means.get("target"), means.get("multi"), scores.get("multi"))
+
+    def checkpoint(self) -> Checkpoint:
+        """All that `restore` needs."""
+        self._check_loss()
+        state = {
+            "format": FORMAT,
+            "run": [self.job.label, self.job.seed],
+            "student": self.student.state_dict(),
+            "curriculum": self.curriculum.state_dict(),
+            "journal": self.journal.state_dict(),
+            "best_scores": self._best_scores,
+            "best_weights": {k: np.frombuffer(v, np.uint8) for k, v in self.best_weights.items()},
+        }
+        return Checkpoint(self.journal.written, checkpoints.to_bytes(state))
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Carry on from a checkpoint's contents."""
+        check_format("This checkpoint", state, FORMAT)
+        if state["run"] != [self.job.label, self.job.seed]:
+            raise InputError(f"This checkpoint is from another run, {state['run']}. Delete it.")
+        self.student.load_state_dict(state["student"])
+        self.curriculum.load_state_dict(state["curriculum"])
+        self.journal.load_state_dict(state["journal"])
+        self._best_scores = state["best_scores"]
+        self.best_weights = {k: v.tobytes() for k, v in state["best_weights"].items()}
+
+    @property
+    def _over(self) -> bool:
+        spent = self.job.training.spent(self.journal.step, self.journal.compute)
+        return spent >= 1 or self._stops_as_solved
+
+    @property
+    def _stops_as_solved(self) -> bool:
+        solved = map(self.job.scoring.is_solved, self._best_scores.values())
+        return self.job.training.stop_when_solved and all(solved)
+
+    def _close(self, outcome: Outcome, checkpoint: Checkpoint | None, **details: Any) -> Slice:
+        generalisation, example = {}, None
+        for setting, weights in self.best_weights.items():
+            self._weights_holder.load_state_dict(checkpoints.from_bytes(weights))
+            self._seed("generalisation")
+            if tests := self.student.generalisation():
+                scores = {str(test): float(score) for test, score in tests.items()}
+                generalisation[setting] = {
+                    test: score if math.isfinite(score) else None for test, score in scores.items()
+                }
+            example = example or self.student.example()
+        self.journal.ended(outcome, generalisation=generalisation, example=example, **details)
+        last = self._slice(checkpoint)
+        last.best_weights = self.best_weights
+        return last
+
+    def _slice(self, checkpoint: Checkpoint | None) -> Slice:
+        return Slice(self.journal.take(), self.journal.step, self.journal.compute, checkpoint)
+
+    def _evaluate(self, tasks: Sequence[Any], purpose: Purpose) -> Sequence[Metrics]:
+        self._seed(purpose)
+        return self.student.evaluate_many(tasks, purpose)
+
+    def _measure_loss(self, draw: Draw) -> Any:
+        seed_globals(draw.seed, self.device)
+        metrics = self.student.measure(draw)
+        self.journal.charge_forward_pass(_cost(metrics))
+        return metrics["loss"]
+
+    @torch.no_grad()
+    def _weight_norm(self) -> Any:
+        # In double precision, because one step changes the norm only in its last digits.
+        exact = torch.float32 if self.device == "mps" else torch.float64
+        weights = self._weights_holder.parameters()
+        return torch.stack([torch.linalg.vector_norm(w, dtype=exact) for w in weights]).norm()
+
+    def _check_loss(self) -> None:
+        total, self._loss_sum = float(self._loss_sum), 0.0
+        if not math.isfinite(total):
+            raise NotFiniteError(f"The training loss became {total}.")
+
+    def _seed(self, purpose: str) -> None:
+        seed_globals(chance(self.job.seed, purpose)[1], self.device)
+
+
+def _cost(metrics: Metrics) -> float:
+    cost = float(metrics.get("cost", 1))
+    if not 0 < cost < math.inf:
+        raise InputError(f"The Student gave cost={cost}. A cost must be finite and above 0.")
+    return cost

@@ -1,0 +1,1 @@
+"""What makes a run, and what can be known of it beforehand."""

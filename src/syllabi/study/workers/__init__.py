@@ -1,0 +1,1 @@
+"""Where runs execute: local processes, or a Dask cluster."""

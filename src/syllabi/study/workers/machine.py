@@ -1,0 +1,69 @@
+"""The cores, devices and global generators of the process that a run lives in."""
+
+import math
+import os
+import random
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from syllabi.core.errors import InputError, unknown
+
+_DEVICES = ("auto", "cpu", "cuda", "cuda:N", "mps")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within any container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        return cores
+
+
+def check_device_name(device: str) -> str:
+    """The name in lower case, if it is one that `devices_for` takes."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device.lower()):
+        raise unknown("device", device, _DEVICES)
+    return device.lower()
+
+
+def devices_for(device: str) -> list[str]:
+    """The devices on this machine over which runs are spread."""
+    import torch
+
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    apple = ["mps"] if torch.backends.mps.is_available() else []
+    choices = {"auto": gpus or apple or ["cpu"], "cpu": ["cpu"], "cuda": gpus, "mps": apple}
+    if found := choices.get(device, [device] if device in gpus else []):
+        return found
+    raise InputError(
+        f"PyTorch {torch.__version__} finds no device {device} here. "
+        f"Choose from: {', '.join(['cpu', *gpus, *apple])}."
+    )
+
+
+def configure_torch(threads: int, device: str) -> None:
+    """Set up the calling thread for training."""
+    import torch
+
+    torch.set_num_threads(threads)
+    # Long runs of blank input decay an LSTM's gradients into denormals, which are very slow.
+    torch.set_flush_denormal(True)
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)
+
+
+def seed_globals(seed: int, device: str) -> None:
+    """Seed the generators that a Student's code may use, such as for dropout."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch = sys.modules["torch"]
+    # torch.manual_seed would visit every kind of device, at several times the cost.
+    torch.default_generator.manual_seed(seed)
+    if device != "cpu":
+        getattr(torch, device.partition(":")[0]).manual_seed(seed)

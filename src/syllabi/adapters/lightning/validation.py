@@ -65,7 +65,7 @@ class Validation:
                 f"{self._user} needs validation of {listing(missing)}, and the loaders are named "
                 f"{listing(map(repr, loaders))}. Give one for each task, as {{task: loader}}."
             )
-        for loader, names in self._predisplay.items():
+        for loader, names in self._previews.items():
             if loader in self._tasks:
                 self._require(names)
 

@@ -20,7 +20,7 @@ import cloudpickle
 
 from syllabi.study.workers.pool import Result, WorkerLostError
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from syllabi.study.local import serve; serve()"
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 

@@ -31,7 +31,7 @@ class ListedCopy(sy.Student):
     def __init__(self, seed: int, noise: bool, named: bool = False) -> None:
         small = load_study("small-copy").source
         assert isinstance(small, Benchmark)
-        problem = CopyOrNoise(**small.problem.model_dump())
+        problem = CopyOrNoise(**vars(small.problem))
         self.inner = SequenceStudent(replace(small, problem=problem), seed, "cpu")
         self.scoring = self.inner.scoring
         lengths = list(range(1, problem.max_length + 1))

@@ -62,7 +62,7 @@ def test_no_files_or_folders_import_each_other_in_a_circle():
 
 def test_no_folder_has_over_twelve_modules():
     sizes = {path.parent: len(list(path.parent.glob("[!_]*.py"))) for path in PACKAGE.rglob("*.py")}
-    assert {folder: size for folder, size in sizes.items() if size > 13} == {}
+    assert {folder: size for folder, size in sizes.items() if size > 12} == {}
 
 
 def test_importing_syllabi_loads_numpy_and_nothing_else():

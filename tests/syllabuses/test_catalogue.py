@@ -3,7 +3,8 @@ import tomllib
 import pytest
 
 import syllabi as sy
-from syllabi.syllabuses.catalogue import SYLLABUSES, build, options_of
+from syllabi.core.options import option_lines
+from syllabi.syllabuses.catalogue import SYLLABUSES, build
 
 TASKS = sy.Tasks.grid(length=range(1, 5))
 ERRORS = sy.Scoring("bit_errors", "lower", solved=0.2, gate=2)
@@ -17,7 +18,6 @@ def from_toml(name, text="", scoring=ERRORS):
 @pytest.mark.parametrize("name", [name for name in SYLLABUSES if name != "fixed"])
 def test_every_name_but_fixed_works_bare(name):
     assert type(from_toml(name)) is SYLLABUSES[name]
-    assert "required" not in options_of(name).values()
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_mistakes_are_named(name, text, message):
 @pytest.mark.parametrize("name", SYLLABUSES)
 @pytest.mark.parametrize("value", ["", "x", True, -1, float("nan"), [[]], [{}], {"x": []}])
 def test_a_value_of_the_wrong_type_is_never_a_crash(name, value):
-    for option in options_of(name):
+    for option in option_lines(SYLLABUSES[name]):
         if (option, value) not in [("absolute", True), ("metric", "x"), ("until", -1)]:
             with pytest.raises(sy.InputError):
                 build(name, {option: value}, tasks=TASKS, scoring=ERRORS)
@@ -110,7 +110,8 @@ def test_a_study_with_no_gate_must_give_one():
     assert from_toml("naive", "until = 0", scoring).until == sy.AtMost("loss", 0)
 
 
-def test_options_of_lists_what_can_be_set():
-    assert options_of("uniform") == {}
-    assert options_of("Prediction_Gain") == {"eta": "0.001", "epsilon": "0.05", "beta": "0.0"}
-    assert list(options_of("look-back")) == ["until", "share", "ladder", "min_stay"]
+def test_the_printed_options_are_what_can_be_set():
+    assert option_lines(sy.Uniform) == {}
+    assert option_lines(sy.PredictionGain)["eta"] == "0.001  (the learning rate)"
+    assert option_lines(sy.Auto)["goal"] == "unset  (what is to be learned: target, all)"
+    assert list(option_lines(sy.LookBack)) == ["until", "share", "ladder", "min_stay"]

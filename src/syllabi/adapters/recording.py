@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from syllabi.core.curriculum import Curriculum
-from syllabi.core.encoding import check_format
 from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.scoring import Scoring
+from syllabi.core.versions import check_format
 from syllabi.runlog.files import make_writable_folder
 from syllabi.runlog.journal import Journal
 from syllabi.runlog.log import LOG_NAME, append_events, read_events

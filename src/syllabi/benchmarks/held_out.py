@@ -1,18 +1,19 @@
 """The study file's [held_out] table."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
-from pydantic import Field
+from syllabi.core.options import Option, Options
 
-from syllabi.core.options import Options
-
-_Examples = Annotated[int, Field(ge=1, le=1_000_000)]
+_examples = partial(Option, at_least=1, at_most=1_000_000)
 
 
+@dataclass(frozen=True)
 class HeldOut(Options):
     """The sizes of the fixed held-out sets."""
 
-    target: _Examples = Field(512, description="examples of the target task")
-    multi: _Examples = Field(1_024, description="examples spread evenly over all tasks")
-    gate: _Examples = Field(128, description="examples of each rung, for the gate")
-    generalisation: _Examples = Field(384, description="examples of each generalisation test")
+    target: Annotated[int, _examples("examples of the target task")] = 512
+    multi: Annotated[int, _examples("examples spread evenly over all tasks")] = 1_024
+    gate: Annotated[int, _examples("examples of each rung, for the gate")] = 128
+    generalisation: Annotated[int, _examples("examples of each generalisation test")] = 384

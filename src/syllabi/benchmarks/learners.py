@@ -1,27 +1,29 @@
 """The built-in networks' options. PyTorch is imported only when one is built."""
 
-from abc import abstractmethod
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field, ValidationInfo, field_validator
-
-from syllabi.core.options import Options
+from syllabi.core.errors import InputError
+from syllabi.core.options import Option, Options
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-class Learner(Options):
+@dataclass(frozen=True)
+class Learner(Options, ABC):
     """The shape of a causal network."""
 
-    layers: int = Field(3, ge=1, le=100, description="stacked layers")
-    units: int = Field(256, ge=1, le=16_384, description="width of each layer")
+    layers: Annotated[int, Option("stacked layers", at_least=1, at_most=100)] = 3
+    units: Annotated[int, Option("width of each layer", at_least=1, at_most=16_384)] = 256
 
     @abstractmethod
     def build(self, inputs: int, outputs: int) -> "nn.Module":
         """A new network, initialised from PyTorch's global generator."""
 
 
+@dataclass(frozen=True)
 class Lstm(Learner):
     """Stacked LSTM, initialised as Collier & Beel's was."""
 
@@ -31,6 +33,7 @@ class Lstm(Learner):
         return StackedLstm(inputs, outputs, self.layers, self.units)
 
 
+@dataclass(frozen=True)
 class Gru(Learner):
     """Stacked GRU."""
 
@@ -40,21 +43,22 @@ class Gru(Learner):
         return StackedGru(inputs, outputs, self.layers, self.units)
 
 
+@dataclass(frozen=True)
 class Transformer(Learner):
     """Small causal Transformer with rotary positions, so it takes sequences of any length."""
 
-    layers: int = Field(2, ge=1, le=100, description="blocks")
-    units: int = Field(64, ge=2, le=16_384, description="width of each block")
-    heads: int = Field(4, ge=1, validate_default=True, description="attention heads")
+    layers: Annotated[int, Option("blocks", at_least=1, at_most=100)] = 2
+    units: Annotated[int, Option("width of each block", at_least=2, at_most=16_384)] = 64
+    heads: Annotated[int, Option("attention heads", at_least=1)] = 4
 
-    @field_validator("heads")
-    @classmethod
-    def _heads_divide_units(cls, heads: int, info: ValidationInfo) -> int:
-        units = info.data.get("units", 2 * heads)
-        if units % (2 * heads):
-            nearest = max(1, round(units / (2 * heads))) * 2 * heads
-            raise ValueError(f"should give each head an even number of units, as {nearest} would")
-        return heads
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.units % (2 * self.heads):
+            nearest = max(1, round(self.units / (2 * self.heads))) * 2 * self.heads
+            raise InputError(
+                f"learner: units must give each of {self.heads} heads an even number, "
+                f"as {nearest} would; got {self.units}."
+            )
 
     def build(self, inputs: int, outputs: int) -> "nn.Module":
         from syllabi.benchmarks.transformer import CausalTransformer

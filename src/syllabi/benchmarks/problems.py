@@ -1,12 +1,12 @@
 """Sequence problems, generated a whole batch at a time with NumPy."""
 
-from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
-from syllabi.core.options import Options
+from syllabi.core.options import Option, Options
 from syllabi.core.scoring import Scoring
 from syllabi.core.tasks import Tasks
 
@@ -18,7 +18,8 @@ class Batch(NamedTuple):
     answer: np.ndarray
 
 
-class Problem(Options):
+@dataclass(frozen=True)
+class Problem(Options, ABC):
     """A family of tasks, and a generator of examples for a task of any size."""
 
     scoring: ClassVar[Scoring]
@@ -48,11 +49,14 @@ class Problem(Options):
         return np.zeros((self.time_steps(**task), size, self.channels()[0]), np.float32)
 
 
+@dataclass(frozen=True)
 class Copy(Problem):
     """Read a sequence of bit vectors, then write it back."""
 
-    max_length: int = Field(32, ge=1, le=10_000, description="vectors in the longest sequence")
-    bits: int = Field(8, ge=1, le=1_024, description="bits in a vector")
+    max_length: Annotated[
+        int, Option("vectors in the longest sequence", at_least=1, at_most=10_000)
+    ] = 32
+    bits: Annotated[int, Option("bits in a vector", at_least=1, at_most=1_024)] = 8
 
     scoring = Scoring("bit_errors", "lower", solved=0.4, gate=2)
 
@@ -76,12 +80,15 @@ class Copy(Problem):
         return Batch(inputs, vectors)
 
 
+@dataclass(frozen=True)
 class RepeatCopy(Problem):
     """Read a sequence of bit vectors and a count, then write the sequence that many times."""
 
-    max_length: int = Field(13, ge=1, le=1_000, description="vectors in the longest sequence")
-    max_repeats: int = Field(13, ge=1, le=1_000, description="the most repeats")
-    bits: int = Field(8, ge=1, le=1_024, description="bits in a vector")
+    max_length: Annotated[
+        int, Option("vectors in the longest sequence", at_least=1, at_most=1_000)
+    ] = 13
+    max_repeats: Annotated[int, Option("the most repeats", at_least=1, at_most=1_000)] = 13
+    bits: Annotated[int, Option("bits in a vector", at_least=1, at_most=1_024)] = 8
 
     scoring = Scoring("bit_errors", "lower", solved=0.2, gate=1)
 
@@ -110,11 +117,14 @@ class RepeatCopy(Problem):
         return Batch(inputs, np.tile(vectors, (repeats, 1, 1)))
 
 
+@dataclass(frozen=True)
 class AssociativeRecall(Problem):
     """Read a list of items and then one of them again; write the item that followed it."""
 
-    max_items: int = Field(12, ge=2, le=10_000, description="items in the longest list")
-    bits: int = Field(6, ge=1, le=1_024, description="bits in a vector; an item is 3 vectors")
+    max_items: Annotated[int, Option("items in the longest list", at_least=2, at_most=10_000)] = 12
+    bits: Annotated[
+        int, Option("bits in a vector; an item is 3 vectors", at_least=1, at_most=1_024)
+    ] = 6
 
     scoring = Scoring("bit_errors", "lower", solved=0.2, gate=1)
 
@@ -149,10 +159,11 @@ class AssociativeRecall(Problem):
 _PLUS, _SPACE, _SYMBOLS = 10, 11, 12
 
 
+@dataclass(frozen=True)
 class Addition(Problem):
     """Read two decimal numbers, then write their sum."""
 
-    max_digits: int = Field(9, ge=1, le=16, description="digits in the longest numbers")
+    max_digits: Annotated[int, Option("digits in the longest numbers", at_least=1, at_most=16)] = 9
 
     scoring = Scoring("error_rate", "lower", solved=0.01, gate=0.05)
     one_hot = True

@@ -5,12 +5,8 @@ import shlex
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from syllabi.core.errors import InputError, canonical
-
-if TYPE_CHECKING:
-    from syllabi.core.options import Options
 
 _NAME_WIDTH = 28
 
@@ -19,27 +15,22 @@ def list_choices() -> None:
     """List the presets, syllabuses, problems and learners, with their options."""
     from syllabi.benchmarks.learners import LEARNERS
     from syllabi.benchmarks.problems import PROBLEMS
+    from syllabi.core.options import option_lines
     from syllabi.study.config.study import TABLES
     from syllabi.study.config.study_file import PRESETS
-    from syllabi.syllabuses.catalogue import SYLLABUSES, options_of
+    from syllabi.syllabuses.catalogue import SYLLABUSES
 
     print("Presets")
     for name, path in PRESETS.items():
         _print_choice(name, path.read_text("utf-8").partition("\n")[0].removeprefix("# "), {})
-    print("\nSyllabuses")
-    for name, syllabus in SYLLABUSES.items():
-        _print_choice(name, _summary(syllabus), options_of(name))
     tables = {f"[{name}]": table for name, table in TABLES.items()}
-    sections: dict[str, Mapping[str, type[Options]]]
-    sections = {"Problems": PROBLEMS, "Learners": LEARNERS, "Other tables": tables}
-    for heading, choices in sections.items():
+    sections: dict[str, Mapping[str, type]]
+    sections = {"Syllabuses": SYLLABUSES, "Problems": PROBLEMS, "Learners": LEARNERS}
+    for heading, choices in (sections | {"Other tables": tables}).items():
         print(f"\n{heading}")
-        for name, choice in choices.items():
-            options = {
-                key: f"{_as_toml(field.default)}  ({field.description})"
-                for key, field in choice.model_fields.items()
-            }
-            _print_choice(name, _summary(choice), options)
+        for name, kind in choices.items():
+            summary = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
+            _print_choice(name, summary, option_lines(kind))
 
 
 def init(name: str, /) -> None:
@@ -67,11 +58,3 @@ def _print_choice(name: str, summary: str, options: Mapping[str, str]) -> None:
     print(textwrap.fill(summary, 100, initial_indent=head, subsequent_indent=" " * _NAME_WIDTH))
     for option, default in options.items():
         print(f"      {option} = {default}")
-
-
-def _summary(kind: type) -> str:
-    return inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
-
-
-def _as_toml(default: object) -> str:
-    return "unset" if default is None else str(default).lower()

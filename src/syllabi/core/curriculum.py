@@ -12,6 +12,7 @@ from syllabi.core.draws import Draw, OpenDraws, chance
 from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.core.tasks import Tasks
+from syllabi.core.versions import as_stored, check_format
 
 FORMAT = 1
 
@@ -68,13 +69,13 @@ class Curriculum:
 
     def probs(self) -> np.ndarray:
         """The present distribution, in the order of `tasks`."""
-        weights, cumulative = self._weights(self._state)
+        weights, cumulative = self._weights(self.syllabus, self._state)
         return weights / cumulative[-1]
 
     def sample(self) -> Draw:
         """Draw the next task."""
         state = self._state
-        weights, cumulative = self._weights(state)
+        weights, cumulative = self._weights(self.syllabus, state)
         if self._unheard and self.warn_after is not None and state.step > self.warn_after:
             self._warn_of_silence()
         position, seed = chance(self.seed, state.step)
@@ -105,7 +106,7 @@ class Curriculum:
             raise InputError(f"Draw {draw.id} {fault}. Observe each draw from sample() once.")
         if self.needs.training:
             values = self._numbers(metrics, self.needs.training, "observe()")
-            cost = _number("cost", metrics.get("cost", 1.0), "observe()")
+            cost = _finite("cost", metrics.get("cost", 1.0), "observe()")
             if cost <= 0:
                 raise InputError(f"observe() got cost={cost}. A batch's cost must be above 0.")
             feedback = Feedback(draw.id, self.tasks.index(draw.task), draw.prob, cost, values)
@@ -119,11 +120,7 @@ class Curriculum:
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give one round of validation. Scores of tasks outside `to_evaluate()` are ignored."""
-        if not isinstance(scores, Mapping) or not all(
-            isinstance(metrics, Mapping) for metrics in scores.values()
-        ):
-            raise InputError(f"report() takes {{task: {{metric: value}}}}; got {scores!r:.80}.")
-        given = {self.tasks.index(task): metrics for task, metrics in scores.items()}
+        given = by_index(self.tasks, scores)
         wanted = {
             index: self._numbers(
                 given[index], self.needs.validation, f"report() for {self.tasks[index]}"
@@ -144,7 +141,7 @@ class Curriculum:
         generator = self._state.rng.bit_generator.state
         return {
             "format": FORMAT,
-            **self._identity(),
+            **self._identity(self.syllabus),
             "seed": self.seed,
             "step": self.step,
             "open": list(self._open.edges),
@@ -156,8 +153,9 @@ class Curriculum:
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`. A state that is refused changes nothing."""
-        encoding.check_format("This curriculum state", saved, FORMAT)
-        identity = self._identity()
+        check_format("This curriculum state", saved, FORMAT)
+        syllabus = as_stored(self.syllabus, saved.get("syllabus"))
+        identity = self._identity(syllabus)
         if changes := encoding.differences({key: saved.get(key) for key in identity}, identity):
             raise InputError(
                 f"This state was saved by a different curriculum: {'; '.join(changes)}. "
@@ -169,23 +167,24 @@ class Curriculum:
             generator.state = saved["rng"] | {"state": counters}
             state = State(self.tasks, np.random.Generator(generator), int(saved["step"]))
             state.update(encoding.decode(saved["state"]))
-            self._weights(state)
+            syllabus.upgrade_stored_state(state)
+            self._weights(syllabus, state)
             restored = int(saved["seed"]), OpenDraws(list(saved["open"])), set(saved["unheard"])
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"This curriculum state is damaged ({error!r}). Load an earlier one."
             ) from error
-        self._state = state
+        self.syllabus, self.needs, self._state = syllabus, _checked_needs(syllabus), state
         self.seed, self._open, self._unheard = restored
 
     def __repr__(self) -> str:
         return f"Curriculum({self.tasks!r}, {self.syllabus!r}, seed={self.seed})"
 
-    def _identity(self) -> dict[str, Any]:
-        return {"tasks": self.tasks.describe(), "syllabus": encoding.describe(self.syllabus)}
+    def _identity(self, syllabus: Syllabus) -> dict[str, Any]:
+        return {"tasks": self.tasks.describe(), "syllabus": encoding.describe(syllabus)}
 
-    def _weights(self, state: State) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.asarray(self.syllabus.distribution(state), np.float64)
+    def _weights(self, syllabus: Syllabus, state: State) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.asarray(syllabus.distribution(state), np.float64)
         if weights.shape == (len(self.tasks),):
             content = weights.tobytes()
             if content == self._checked[0]:  # most syllabuses change seldom
@@ -212,7 +211,7 @@ class Curriculum:
                     f"{listing(map(repr, metrics), 10) or 'no metrics'}. "
                     "Pass each metric in curriculum.needs."
                 )
-            values[name] = _number(name, metrics[name], call)
+            values[name] = _finite(name, metrics[name], call)
         return values
 
     def _warn_of_silence(self) -> None:
@@ -237,6 +236,13 @@ class Curriculum:
         return type(self.syllabus).__name__
 
 
+def by_index(tasks: Tasks, scores: object) -> dict[int, Mapping[str, Any]]:
+    """A round of validation, with each task's index in its place."""
+    if not isinstance(scores, Mapping) or not all(isinstance(m, Mapping) for m in scores.values()):
+        raise InputError(f"report() takes {{task: {{metric: value}}}}; got {scores!r:.80}.")
+    return {tasks.index(task): metrics for task, metrics in scores.items()}
+
+
 def _checked_needs(syllabus: Syllabus) -> Needs:
     needs = syllabus.needs
     if isinstance(needs, Needs) and all(
@@ -250,15 +256,19 @@ def _checked_needs(syllabus: Syllabus) -> Needs:
     )
 
 
-def _number(name: str, value: Any, call: str) -> float:
+def read_number(name: str, value: Any, call: str) -> float:
+    """A metric as a float, which may not be finite. `call` names what was given it."""
     try:
         # item() also reads a tensor that still carries its gradient.
-        number = float(value.item() if hasattr(value, "item") else value + 0)
+        return float(value.item() if hasattr(value, "item") else value + 0)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         raise InputError(
             f"{call} got {name}={value!r:.60}. Give one number, such as the batch's mean."
         ) from None
-    if not math.isfinite(number):
+
+
+def _finite(name: str, value: Any, call: str) -> float:
+    if not math.isfinite(number := read_number(name, value, call)):
         raise NotFiniteError(
             f"{call} got {name}={number}. Metrics must be finite; has training diverged?"
         )

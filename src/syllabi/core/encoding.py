@@ -1,4 +1,4 @@
-"""Plain data: turning states and configurations into JSON types, and comparing them."""
+"""Turning states and configurations into JSON types, and comparing them."""
 
 import dataclasses
 import math
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from syllabi.core.errors import InputError, listing
+from syllabi.core.options import as_before
+from syllabi.core.versions import VERSION_KEY, Rule
 
 
 def encode(value: Any) -> Any:
@@ -63,6 +65,10 @@ def describe(value: Any) -> Any:
         options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         options = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+    for name in (*as_before(value), "rule_version"):
+        options.pop(name, None)
+    if isinstance(value, Rule) and value.rule_version > 1:
+        options[VERSION_KEY] = value.rule_version
     return {"type": type(value).__name__, **describe(options)}
 
 
@@ -91,18 +97,6 @@ def differences(saved: Any, now: Any, path: str = "") -> list[str]:
             before_text, after_text = listing(map(repr, saved)), listing(map(repr, now))
             return [f"{path} changed order, from {before_text} to {after_text}"]
     return [f"{path} was {_shown(saved)} and is now {_shown(now)}"]
-
-
-def check_format(what: str, stored: object, supported: int) -> None:
-    """Refuse stored data that has no format version, or one from a later release."""
-    version = stored.get("format") if isinstance(stored, Mapping) else None
-    if not isinstance(version, int) or version < 1:
-        raise InputError(f"{what} has no format version: it is damaged, or not from syllabi.")
-    if version > supported:
-        raise InputError(
-            f"{what} has format version {version}, and this release of syllabi reads up to "
-            f"version {supported}. Upgrade syllabi to open it."
-        )
 
 
 def _shown(value: Any) -> str:

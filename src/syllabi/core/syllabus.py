@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from syllabi.core.tasks import Tasks
+from syllabi.core.versions import Rule
 
 T = TypeVar("T")
 
@@ -58,12 +59,26 @@ class State(dict[str, Any]):
         return self._derived[name]
 
 
-class Syllabus(ABC):
+class Traits(NamedTuple):
+    """What a study or a report needs to know of a kind of syllabus, so as not to ask by name."""
+
+    constant: bool = False  # its distribution never changes
+    # What to call a fault in a run, and its cure.
+    stalled: tuple[str, str] = "the gate stalled", "Loosen the gate, or train for longer."
+    still: tuple[str, str] = (
+        "the distribution never left uniform",
+        "Check that it is given feedback.",
+    )
+
+
+class Syllabus(Rule, ABC):
     """A distribution over tasks that changes with time. Only `distribution` is required.
 
     A syllabus never changes. `start`, `after_draw`, `observe` and `report` update the state in
     place; the other methods only read it. Tasks are referred to by their index.
     """
+
+    _traits: ClassVar[Traits] = Traits()
 
     @property
     def needs(self) -> Needs:
@@ -74,20 +89,20 @@ class Syllabus(ABC):
     def distribution(self, state: State) -> ArrayLike:
         """One weight per task, none negative. The curriculum scales them to sum to 1."""
 
-    def start(self, state: State) -> None:  # noqa: B027
+    def start(self, state: State) -> None:
         """Fill a new state, or raise `ValueError` if its tasks do not suit this syllabus."""
 
-    def after_draw(self, state: State) -> None:  # noqa: B027
+    def after_draw(self, state: State) -> None:
         """React to the passing of a step."""
 
-    def observe(self, state: State, feedback: Feedback) -> None:  # noqa: B027
+    def observe(self, state: State, feedback: Feedback) -> None:
         """Learn from training on a draw. Feedback may come late and out of order."""
 
     def to_evaluate(self, state: State) -> Sequence[int]:
         """The tasks whose validation scores are wanted now."""
         return range(len(state.tasks)) if self.needs.validation else ()
 
-    def report(self, state: State, scores: Mapping[int, Mapping[str, float]]) -> None:  # noqa: B027
+    def report(self, state: State, scores: Mapping[int, Mapping[str, float]]) -> None:
         """Learn from one round of validation, which covers some or all of `to_evaluate`."""
 
     def probe(self, tasks: Tasks, drawn: int, chance: float) -> int:

@@ -46,6 +46,19 @@ class FrozenMapping(Mapping[Any, Any]):
         return repr(self._values)
 
 
+def frozen(value: Any) -> Any:
+    """A hashable copy of nested lists, arrays and dicts."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, FrozenMapping):
+        return value
+    if isinstance(value, Mapping):
+        return FrozenMapping({key: frozen(item) for key, item in value.items()})
+    if isinstance(value, list | tuple | range):
+        return tuple(frozen(item) for item in value)
+    return value
+
+
 class GridTask(FrozenMapping):
     """One cell of a grid: a hashable, read-only mapping from axis name to value."""
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from syllabi.core.encoding import check_format
+from syllabi.core.versions import check_format
 
 FORMAT = 1
 LOG_NAME = "log.jsonl"

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from syllabi.core.encoding import check_format
 from syllabi.core.errors import InputError
 from syllabi.core.scoring import Scoring
 from syllabi.core.syllabus import Needs, Stage
 from syllabi.core.tasks import Tasks
+from syllabi.core.versions import check_format
 from syllabi.runlog.files import file_name
 from syllabi.runlog.journal import Outcome
 from syllabi.runlog.log import FORMAT, LOG_NAME, Event, read_events

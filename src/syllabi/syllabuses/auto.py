@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from syllabi.core.scoring import Better
-from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.options import Option
+from syllabi.core.scoring import Direction, Metric
+from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus, Traits
 from syllabi.core.tasks import Tasks
-from syllabi.syllabuses import ladders, options, policies
+from syllabi.syllabuses import ladders, policies
 from syllabi.syllabuses.baselines import TargetOnly
 
 
@@ -24,9 +25,11 @@ class Auto(Syllabus):
     score of any batch. Time is counted in scores received, so feedback may come late.
     """
 
-    metric: str
-    better: Better
-    goal: Literal["target", "all"] | None = None
+    metric: Metric
+    better: Direction
+    goal: Annotated[Literal["target", "all"] | None, Option("what is to be learned")] = None
+
+    _traits = Traits(stalled=("the climb stalled", "Add easier tasks, or train for longer."))
 
     # The same for every problem. A subclass changes them only to measure what each is worth.
     _TRIAL: ClassVar[int] = 100  # scores in which the target may show that it needs no help
@@ -35,12 +38,6 @@ class Auto(Syllabus):
     _CLIMB: ClassVar[float] = 0.5  # the ladder's share of the draws
     _EVEN: ClassVar[float] = 0.2  # the share of practice that is spread evenly
     _PATIENCE: ClassVar[float] = 100  # scores without progress that halve a task's weight, at least
-
-    def __post_init__(self) -> None:
-        options.metric_name(self)
-        options.choice(self, "better", ("lower", "higher"))
-        if self.goal is not None:
-            options.choice(self, "goal", ("target", "all"))
 
     @property
     def needs(self) -> Needs:

@@ -4,13 +4,14 @@ import bisect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.options import Option
+from syllabi.core.syllabus import Feedback, Needs, State, Syllabus, Traits
 from syllabi.core.tasks import Tasks
-from syllabi.syllabuses import options, policies
+from syllabi.syllabuses import policies
 
 RESERVOIR_SIZE = 500
 
@@ -48,16 +49,14 @@ class Exp3S(Syllabus):
     `epsilon` of the draws is spread evenly, and `beta` is a bonus for rarely drawn tasks.
     """
 
-    signal: str = "prediction-gain"
-    eta: float = 1e-3
-    epsilon: float = 0.05
-    beta: float = 0.0
+    signal: Annotated[str, Option("the measure of progress", choices=tuple(SIGNALS))] = (
+        "prediction-gain"
+    )
+    eta: Annotated[float, Option("the learning rate", above=0)] = 1e-3
+    epsilon: policies.Epsilon = 0.05
+    beta: Annotated[float, Option("a bonus for rarely drawn tasks", at_least=0)] = 0.0
 
-    def __post_init__(self) -> None:
-        options.choice(self, "signal", SIGNALS)
-        options.number(self, "eta", above=0)
-        options.number(self, "epsilon", at_least=0, at_most=1)
-        options.number(self, "beta", at_least=0)
+    _traits = Traits(still=("the bandit never left uniform", "Raise eta, or train for longer."))
 
     @property
     def needs(self) -> Needs:

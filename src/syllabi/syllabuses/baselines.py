@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from syllabi.core.syllabus import State, Syllabus
+from syllabi.core.syllabus import State, Syllabus, Traits
 
 
 @dataclass(frozen=True)
 class TargetOnly(Syllabus):
     """No curriculum: always the target task."""
+
+    _traits = Traits(constant=True)
 
     def start(self, state: State) -> None:
         state.tasks.require_order("TargetOnly")
@@ -26,6 +28,8 @@ class TargetOnly(Syllabus):
 @dataclass(frozen=True)
 class Uniform(Syllabus):
     """Every task equally often."""
+
+    _traits = Traits(constant=True)
 
     def distribution(self, state: State) -> np.ndarray:
         return np.ones(len(state.tasks))

@@ -1,14 +1,15 @@
 """The syllabuses by their names in study files, and how to build one from a file's options."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any
 
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
+from syllabi.core.options import Options, declared, defaults, match, tidy_keys
 from syllabi.core.scoring import Scoring
-from syllabi.core.syllabus import Syllabus
+from syllabi.core.syllabus import Syllabus, Traits
 from syllabi.core.tasks import Tasks
 from syllabi.syllabuses.auto import Auto
 from syllabi.syllabuses.bandit import Exp3S, PredictionGain
@@ -25,11 +26,10 @@ from syllabi.syllabuses.gates import (
     Running,
 )
 from syllabi.syllabuses.learnability import Learnability
-from syllabi.syllabuses.options import match
 from syllabi.syllabuses.paced import Competence, Fixed
 from syllabi.syllabuses.teachers import ErrorSoftmax, TeacherStudent
 
-SYLLABUSES: dict[str, type] = {
+SYLLABUSES: dict[str, type[Syllabus]] = {
     "auto": Auto,
     "none": TargetOnly,
     "uniform": Uniform,
@@ -46,7 +46,7 @@ SYLLABUSES: dict[str, type] = {
     "fixed": Fixed,
 }
 
-GATES: dict[str, type] = {
+GATES: dict[str, type[Gate]] = {
     "at-most": AtMost,
     "at-least": AtLeast,
     "plateau": Plateau,
@@ -56,65 +56,58 @@ GATES: dict[str, type] = {
     "any": AnyOf,
 }
 
-_FROM_STUDY = {
-    "until": "the study's gate",
-    "metric": "the study's metric",
-    "better": "the study's direction",
-}
 
-
-def build(name: str, options: Mapping[str, Any], *, tasks: Tasks, scoring: Scoring) -> Syllabus:
+def build(
+    name: str,
+    options: Mapping[str, Any],
+    *,
+    tasks: Tasks,
+    scoring: Scoring,
+    training_metrics: Collection[str] | None = None,
+) -> Syllabus:
     """The syllabus that a study file describes, checked against `tasks`.
 
     `scoring` supplies the metric, its direction and the gate wherever `options` leave them out.
+    One that would follow that metric in training follows the loss, if `training_metrics` lack it.
     """
     name = match("syllabus", name, SYLLABUSES)
     syllabus = _construct(SYLLABUSES[name], name, options, scoring)
+    left_to_study = "metric" in defaults(type(syllabus)) and not options.keys() & {
+        "metric",
+        "better",
+    }
+    lacking = training_metrics is not None and scoring.metric not in training_metrics
+    if left_to_study and lacking and scoring.metric in syllabus.needs.training:
+        syllabus = dataclasses.replace(syllabus, metric="loss", better="lower")
     Curriculum(tasks, syllabus)
     return syllabus
 
 
-def options_of(name: str) -> dict[str, str]:
-    """Each option of a syllabus, with its default as text."""
-    defaults = _defaults(SYLLABUSES[match("syllabus", name, SYLLABUSES)])
-    return {option: _as_text(option, default) for option, default in defaults.items()}
+def traits_of(description: Mapping[str, Any]) -> Traits:
+    """The traits of the syllabus that a log describes."""
+    kinds = {kind.__name__: kind for kind in SYLLABUSES.values()}
+    return kinds.get(description.get("type", ""), Syllabus)._traits
 
 
-def _construct(cls: type, name: str, options: Mapping[str, Any], scoring: Scoring) -> Any:
-    defaults = _defaults(cls)
-    given: dict[str, Any] = {}
-    for key, value in options.items():
-        if not defaults:
-            raise InputError(f"{name} takes no options; got {key!r}.")
-        option = match(f"{name} option", key, defaults)
-        if option in given:
-            raise InputError(f"{name} got the option {option!r} twice. Keep one.")
-        # TOML reads 1e4 as a float, and it is a fine count of steps.
-        given[option] = int(value) if isinstance(value, float) and value.is_integer() else value
-    given = {k: v for k, v in _from_study(given, scoring).items() if k in defaults} | given
-    for option, default in defaults.items():
-        if default is dataclasses.MISSING and option not in given:
-            raise InputError(f"{name} needs the option {option!r}{_hint(option, scoring)}.")
-    for option in given.keys() & {"until", "gate"}:
-        given[option] = _gate(given[option], scoring)
-    if "gates" in given:
-        if not isinstance(given["gates"], list | tuple) or not given["gates"]:
-            raise InputError(f"{name}: gates must be a list of gates; got {given['gates']!r}.")
-        given["gates"] = tuple(_gate(gate, scoring) for gate in given["gates"])
-    built = cls(**given)
-    if given.get("metric") == scoring.metric and built.better != scoring.better:
+def _construct(cls: type[Options], name: str, options: Mapping[str, Any], scoring: Scoring) -> Any:
+    given, fallbacks = tidy_keys(options, name), {}
+    # The study's direction and gate say nothing about another metric.
+    if given.get("metric", scoring.metric) == scoring.metric:
+        fallbacks = {"metric": scoring.metric, "better": scoring.better, "threshold": scoring.gate}
+    for key, each in declared(cls).items():
+        if each.kind is Gate and (gate := given.get(key, scoring.gate)) is not None:
+            given[key] = _gate(gate, scoring)
+        elif each.kind == tuple[Gate, ...] and isinstance(given.get(key), list | tuple):
+            given[key] = [_gate(gate, scoring) for gate in given[key]]
+    built: Any = cls.from_table(
+        given, name, **{k: v for k, v in fallbacks.items() if v is not None}
+    )
+    if getattr(built, "metric", None) == scoring.metric and built.better != scoring.better:
         raise InputError(
             f"{name} has {scoring.metric} the wrong way round: in this study, "
             f"{scoring.better} {scoring.metric} is better."
         )
     return built
-
-
-def _from_study(given: Mapping[str, Any], scoring: Scoring) -> dict[str, Any]:
-    if given.get("metric", scoring.metric) != scoring.metric:
-        return {}  # The study's direction and gate say nothing about another metric.
-    gates = {} if scoring.gate is None else ["until", "gate", "threshold"]
-    return {"metric": scoring.metric, "better": scoring.better} | dict.fromkeys(gates, scoring.gate)
 
 
 def _gate(described: Any, scoring: Scoring) -> Gate:
@@ -135,22 +128,3 @@ def _gate(described: Any, scoring: Scoring) -> Gate:
     threshold = "at-most" if scoring.better == "lower" else "at-least"
     name = match("gate", keys.pop("name", threshold), GATES)
     return _construct(GATES[name], name, keys, scoring)
-
-
-def _defaults(cls: type) -> dict[str, Any]:
-    return {field.name: field.default for field in dataclasses.fields(cls) if field.init}
-
-
-def _hint(option: str, scoring: Scoring) -> str:
-    if option in ("until", "gate"):
-        return f": the {scoring.metric} at which to move on, as the study sets no gate"
-    hints = {"better": ': "lower" or "higher"', "weights": ": a list with a number for each task"}
-    return hints.get(option, "")
-
-
-def _as_text(option: str, default: Any) -> str:
-    if default is dataclasses.MISSING:
-        return _FROM_STUDY.get(option, "required")
-    if default is None:
-        return "unset"
-    return str(default).lower() if isinstance(default, bool) else str(default)

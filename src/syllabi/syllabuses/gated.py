@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
+from syllabi.core.options import Option
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
-from syllabi.syllabuses import ladders, options
-from syllabi.syllabuses.gates import Gate, check_gate
+from syllabi.syllabuses import ladders
+from syllabi.syllabuses.gates import Gate, checked_gate
 
 Mix = Literal["earlier", "so-far", "all"]
 
@@ -25,19 +26,12 @@ class Gated(Syllabus):
     rising whole numbers, and takes one step at a time along anything else.
     """
 
-    until: Gate
-    share: float = 0.0
+    until: Annotated[Gate, Option("when to move on; in a study, at its gate", check=checked_gate)]
+    share: Annotated[float, Option("of draws on other tasks", at_least=0, at_most=1)] = 0.0
     _: KW_ONLY
-    mix: Mix = "all"
-    ladder: ladders.Ladder = "auto"
-    min_stay: int = 0
-
-    def __post_init__(self) -> None:
-        check_gate(type(self).__name__, "until", self.until)
-        options.number(self, "share", at_least=0, at_most=1)
-        options.choice(self, "mix", ("earlier", "so-far", "all"))
-        options.store(self, "ladder", ladders.checked(type(self).__name__, self.ladder))
-        options.number(self, "min_stay", whole=True, at_least=0)
+    mix: Annotated[Mix, Option("those other tasks")] = "all"
+    ladder: Annotated[ladders.Ladder, Option("a rule, or tasks", check=ladders.checked)] = "auto"
+    min_stay: Annotated[int, Option("the fewest draws on a rung", at_least=0)] = 0
 
     @property
     def needs(self) -> Needs:

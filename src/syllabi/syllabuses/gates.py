@@ -3,18 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from syllabi.core.errors import InputError
-from syllabi.core.scoring import Better
+from syllabi.core.options import Option
+from syllabi.core.scoring import Better, Direction, Metric
 from syllabi.core.syllabus import Needs
-from syllabi.syllabuses import options
+from syllabi.core.versions import Rule
 
 Memory = dict[str, Any]
 Source = Literal["training", "validation"]
+Patience = Annotated[int, Option("scores in a row", at_least=1)]
 
 
-class Gate(ABC):
+class Gate(Rule, ABC):
     """A condition on one rung. `a & b` opens when both are open, and `a | b` when either is.
 
     What a gate has heard is kept in a `memory`, which is empty at the start of each rung.
@@ -25,7 +27,7 @@ class Gate(ABC):
         """The metrics that `hear` receives."""
         return Needs()
 
-    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:  # noqa: B027
+    def hear(self, memory: Memory, source: Source, metrics: Mapping[str, float]) -> None:
         """Take note of one training batch, or one validation score, on this rung's task."""
 
     @abstractmethod
@@ -47,19 +49,39 @@ class Gate(ABC):
         raise InputError("Combine gates with & and |, not with 'and' and 'or'.")
 
 
+def checked_gate(owner: str, name: str, value: object) -> Gate:
+    """`value`, if it is a gate."""
+    if not isinstance(value, Gate):
+        raise InputError(
+            f"{owner}: {name} must be a gate, such as AtMost('loss', 0.1) or AfterSteps(500); "
+            f"got {value!r}."
+        )
+    return value
+
+
+def _checked_gates(owner: str, name: str, values: object) -> tuple[Gate, ...]:
+    if not isinstance(values, list | tuple) or not values:
+        raise InputError(f"{owner}: {name} must be a list of gates; got {values!r}.")
+    return tuple(checked_gate("Gates joined by & or |", "each", value) for value in values)
+
+
+def _judge_of_scores(owner: str, name: str, value: object) -> Gate:
+    gate = checked_gate(owner, name, value)
+    if gate.needs.training or not gate.needs.validation:
+        raise InputError(
+            f"{owner}: {name} must judge scores, as AtMost, AtLeast and Plateau do; got {gate!r}."
+        )
+    return gate
+
+
 @dataclass(frozen=True)
 class _Threshold(Gate):
-    metric: str
-    threshold: float
+    metric: Metric
+    threshold: Annotated[float, Option("the score to reach; in a study, its gate")]
     _: KW_ONLY
-    patience: int = 1
+    patience: Patience = 1
 
     better: ClassVar[Better]
-
-    def __post_init__(self) -> None:
-        options.metric_name(self)
-        options.number(self, "threshold")
-        options.number(self, "patience", whole=True, at_least=1)
 
     @property
     def needs(self) -> Needs:
@@ -101,17 +123,11 @@ class AtLeast(_Threshold):
 class Plateau(Gate):
     """Open when `patience` scores in a row fail to beat the rung's best by over `min_delta`."""
 
-    metric: str
-    better: Better
+    metric: Metric
+    better: Direction
     _: KW_ONLY
-    patience: int = 5
-    min_delta: float = 0.0
-
-    def __post_init__(self) -> None:
-        options.metric_name(self)
-        options.choice(self, "better", ("lower", "higher"))
-        options.number(self, "patience", whole=True, at_least=1)
-        options.number(self, "min_delta", at_least=0)
+    patience: Patience = 5
+    min_delta: Annotated[float, Option("the least gain that counts", at_least=0)] = 0.0
 
     @property
     def needs(self) -> Needs:
@@ -138,10 +154,7 @@ class Plateau(Gate):
 class AfterSteps(Gate):
     """Open after `steps` draws on the rung, whatever has been learned."""
 
-    steps: int
-
-    def __post_init__(self) -> None:
-        options.number(self, "steps", whole=True, at_least=1)
+    steps: Annotated[int, Option("draws on each rung", at_least=1)]
 
     def is_open(self, memory: Memory, stay: int) -> bool:
         return stay >= self.steps
@@ -157,17 +170,8 @@ class Running(Gate):
     Only batches of the rung's own task, drawn since the rung was reached, are counted.
     """
 
-    gate: Gate
-    window: int = 20
-
-    def __post_init__(self) -> None:
-        check_gate("Running", "gate", self.gate)
-        options.number(self, "window", whole=True, at_least=1)
-        if self.gate.needs.training or not self.gate.needs.validation:
-            raise InputError(
-                f"Running: gate must judge scores, as AtMost, AtLeast and Plateau do; "
-                f"got {self.gate!r}."
-            )
+    gate: Annotated[Gate, Option("the score or gate to apply", check=_judge_of_scores)]
+    window: Annotated[int, Option("batches in a mean", at_least=1)] = 20
 
     @property
     def needs(self) -> Needs:
@@ -198,14 +202,10 @@ class Running(Gate):
 
 @dataclass(frozen=True, repr=False)
 class _Combination(Gate):
-    gates: tuple[Gate, ...]
+    gates: Annotated[tuple[Gate, ...], Option("a list of gates", check=_checked_gates)]
 
     _symbol: ClassVar[str]
     _word: ClassVar[str]
-
-    def __post_init__(self) -> None:
-        for gate in self.gates:
-            check_gate(f"Gates joined by {self._symbol}", "each", gate)
 
     @property
     def needs(self) -> Needs:
@@ -245,15 +245,6 @@ class AnyOf(_Combination):
 
     def is_open(self, memory: Memory, stay: int) -> bool:
         return any(gate.is_open(own, stay) for gate, own in self._parts(memory))
-
-
-def check_gate(owner: str, name: str, value: object) -> None:
-    """Raise `InputError` unless `value` is a gate."""
-    if not isinstance(value, Gate):
-        raise InputError(
-            f"{owner}: {name} must be a gate, such as AtMost('loss', 0.1) or AfterSteps(500); "
-            f"got {value!r}."
-        )
 
 
 def _last_score(memory: Memory) -> str:

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from syllabi.core.errors import InputError
-from syllabi.core.tasks import Tasks
-from syllabi.syllabuses import options
+from syllabi.core.options import match
+from syllabi.core.tasks import Tasks, frozen
 
 RULES = ("auto", "doubling", "one-at-a-time")
 
 Ladder = str | Sequence[Any]
 
 
-def checked(owner: str, ladder: object) -> Ladder:
+def checked(owner: str, name: str, ladder: object) -> Ladder:
     """A rule's name, or a list of tasks in hashable form."""
     if isinstance(ladder, str):
-        return options.match(f"{owner} ladder", ladder, RULES)
-    listed = options.frozen(ladder)
+        return match(f"{owner} {name}", ladder, RULES)
+    listed = frozen(ladder)
     if not isinstance(listed, tuple) or not listed:
         raise InputError(
-            f"{owner}: ladder must be 'doubling', 'one-at-a-time' or a list of tasks; "
+            f"{owner}: {name} must be 'doubling', 'one-at-a-time' or a list of tasks; "
             f"got {ladder!r}."
         )
     return listed

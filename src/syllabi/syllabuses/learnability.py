@@ -1,13 +1,14 @@
 """A syllabus for reinforcement learning: practise what is sometimes solved and sometimes not."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from syllabi.core.errors import InputError
+from syllabi.core.options import Option
 from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
-from syllabi.syllabuses import options, policies
+from syllabi.syllabuses import policies
 
 # What each signal reads on a task solved half the time. Starting there gets every task tried.
 _MOST_LEARNABLE = {"success": 0.5, "abs_advantage": 1.0}
@@ -23,18 +24,13 @@ class Learnability(Syllabus):
     softmax. A share `epsilon` is spread evenly, so that no task is lost for good.
     """
 
-    signal: Literal["success", "abs_advantage"] = "success"
+    signal: Annotated[Literal["success", "abs_advantage"], Option("the training metric")] = (
+        "success"
+    )
     _: KW_ONLY
-    alpha: float = 0.2
-    epsilon: float = 0.1
-    temperature: float | None = None
-
-    def __post_init__(self) -> None:
-        options.choice(self, "signal", _MOST_LEARNABLE)
-        options.number(self, "alpha", above=0, at_most=1)
-        options.number(self, "epsilon", at_least=0, at_most=1)
-        if self.temperature is not None:
-            options.number(self, "temperature", above=0)
+    alpha: policies.Alpha = 0.2
+    epsilon: policies.Epsilon = 0.1
+    temperature: policies.Temperature = None
 
     @property
     def needs(self) -> Needs:

@@ -5,15 +5,15 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, check_number, unknown
+from syllabi.core.options import Option
 from syllabi.core.syllabus import State, Syllabus
-from syllabi.core.tasks import Tasks
-from syllabi.syllabuses import options
+from syllabi.core.tasks import Tasks, frozen
 
 Weights = Mapping[Any, float] | Sequence[float]
 
@@ -38,19 +38,14 @@ class Competence(Syllabus):
     `root` pace only. The orders `hard-first` and `random` are controls for an experiment.
     """
 
-    steps: int = 1_000
-    pace: str = "root"
+    steps: Annotated[int, Option("draws until every task is in use", at_least=1)] = 1_000
+    pace: Annotated[str, Option("how the share grows", choices=("root", *_PACES))] = "root"
     _: KW_ONLY
-    initial: float = 0.01
-    power: float = 2.0
-    order: Literal["easy-first", "hard-first", "random"] = "easy-first"
-
-    def __post_init__(self) -> None:
-        options.number(self, "steps", whole=True, at_least=1)
-        options.choice(self, "pace", ["root", *_PACES])
-        options.number(self, "initial", at_least=0, at_most=1)
-        options.number(self, "power", at_least=1, at_most=10)
-        options.choice(self, "order", ("easy-first", "hard-first", "random"))
+    initial: Annotated[float, Option("the first share of tasks", at_least=0, at_most=1)] = 0.01
+    power: Annotated[float, Option("of the root pace", at_least=1, at_most=10)] = 2.0
+    order: Annotated[
+        Literal["easy-first", "hard-first", "random"], Option("in which tasks come in")
+    ] = "easy-first"
 
     def share(self, step: int) -> float:
         """The share of the tasks in use after `step` draws."""
@@ -96,6 +91,10 @@ def _difficulty(tasks: Tasks) -> np.ndarray:
     return tasks.coordinates @ [math.lcm(*spans) // span for span in spans]
 
 
+def _frozen(owner: str, name: str, value: Any) -> Any:
+    return frozen(value)
+
+
 @dataclass(frozen=True)
 class Fixed(Syllabus):
     """Weights of your own, constant or interpolated between given steps.
@@ -104,12 +103,15 @@ class Fixed(Syllabus):
     `steps`, it is a list of those, one for each step; the first and last hold before and after.
     """
 
-    weights: Weights | Sequence[Weights]
-    steps: Sequence[int] | None = None
+    weights: Annotated[
+        Weights | Sequence[Weights], Option("a list with a number for each task", check=_frozen)
+    ]
+    steps: Annotated[Sequence[int] | None, Option("one for each set of weights", check=_frozen)] = (
+        None
+    )
 
     def __post_init__(self) -> None:
-        options.store(self, "weights", options.frozen(self.weights))
-        options.store(self, "steps", options.frozen(self.steps))
+        super().__post_init__()
         if self.steps is not None:
             _check_steps(self.steps, self.weights)
         for weights in self._mixtures:

@@ -1,6 +1,14 @@
 """Policies: from a value for each task to a distribution over tasks."""
 
+from typing import Annotated
+
 import numpy as np
+
+from syllabi.core.options import Option
+
+Epsilon = Annotated[float, Option("the share of draws spread evenly", at_least=0, at_most=1)]
+Temperature = Annotated[float | None, Option("of the softmax over tasks", above=0)]
+Alpha = Annotated[float, Option("the rate of the moving average", above=0, at_most=1)]
 
 
 def softmax(values: np.ndarray, temperature: float = 1.0) -> np.ndarray:

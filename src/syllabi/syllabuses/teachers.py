@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
-from syllabi.core.errors import InputError
-from syllabi.core.scoring import Better
+from syllabi.core.options import Option
+from syllabi.core.scoring import Direction, Metric
 from syllabi.core.syllabus import Needs, State, Syllabus
-from syllabi.syllabuses import options, policies
+from syllabi.syllabuses import policies
 
 Scores = Mapping[int, Mapping[str, float]]
 
@@ -18,12 +18,8 @@ Scores = Mapping[int, Mapping[str, float]]
 class _Scored(Syllabus):
     """Keeps a value for each task, updated by rounds of validation."""
 
-    metric: str
-    better: Better
-
-    def __post_init__(self) -> None:
-        options.metric_name(self)
-        options.choice(self, "better", ("lower", "higher"))
+    metric: Metric
+    better: Direction
 
     @property
     def needs(self) -> Needs:
@@ -56,25 +52,14 @@ class TeacherStudent(_Scored):
     """
 
     _: KW_ONLY
-    teacher: Literal["online", "window", "sampling"] = "window"
-    alpha: float = 0.1
-    window: int = 10
-    absolute: bool = True
-    epsilon: float = 0.1
-    temperature: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        options.choice(self, "teacher", ("online", "window", "sampling"))
-        options.number(self, "alpha", above=0, at_most=1)
-        options.number(self, "window", whole=True, at_least=2)
-        options.number(self, "epsilon", at_least=0, at_most=1)
-        if self.temperature is not None:
-            options.number(self, "temperature", above=0)
-        if not isinstance(self.absolute, bool):
-            raise InputError(
-                f"TeacherStudent: absolute must be true or false; got {self.absolute!r}."
-            )
+    teacher: Annotated[
+        Literal["online", "window", "sampling"], Option("the estimate of progress")
+    ] = "window"
+    alpha: policies.Alpha = 0.1
+    window: Annotated[int, Option("scores to look back over", at_least=2)] = 10
+    absolute: Annotated[bool, Option("whether forgetting counts")] = True
+    epsilon: policies.Epsilon = 0.1
+    temperature: policies.Temperature = None
 
     def start(self, state: State) -> None:
         super().start(state)
@@ -116,12 +101,7 @@ class ErrorSoftmax(_Scored):
     the best and worst scores, so the worst task is drawn 7.4 times as often as the best.
     """
 
-    temperature: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.temperature is not None:
-            options.number(self, "temperature", above=0)
+    temperature: policies.Temperature = None
 
     def distribution(self, state: State) -> np.ndarray:
         errors = _hopeful(state["values"], state["known"])

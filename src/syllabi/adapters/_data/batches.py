@@ -19,6 +19,7 @@ from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.measuring import FROM_LOSS
+from syllabi.core.versions import check_format
 
 FORMAT = 1
 
@@ -198,7 +199,7 @@ class Feed:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`, on every rank. A state that is refused changes nothing."""
-        encoding.check_format("This loader state", state, FORMAT)
+        check_format("This loader state", state, FORMAT)
         if "curriculum" not in state:
             raise InputError("This state is not a loader's. Save and load loader.state_dict().")
         before, tasks = self.curriculum.state_dict(), self.curriculum.tasks

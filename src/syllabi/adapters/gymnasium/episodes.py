@@ -8,8 +8,8 @@ from syllabi.adapters._shared.hosts import figures, require_curriculum, require_
 from syllabi.adapters.recording import Recorder, attached
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
-from syllabi.core.encoding import check_format
 from syllabi.core.errors import InputError
+from syllabi.core.versions import check_format
 
 FORMAT = 1
 

@@ -16,8 +16,8 @@ from syllabi.adapters.lightning.checks import check_trainer
 from syllabi.adapters.lightning.validation import Validation, as_metrics
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
-from syllabi.core.encoding import check_format
 from syllabi.core.errors import InputError, check_number
+from syllabi.core.versions import check_format
 
 FORMAT = 1
 

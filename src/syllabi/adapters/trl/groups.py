@@ -17,6 +17,7 @@ from syllabi.core import encoding
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
+from syllabi.core.versions import check_format
 
 FORMAT = 1
 
@@ -145,7 +146,7 @@ class PromptGroups:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`, on every rank. A state that is refused changes nothing."""
-        encoding.check_format("This checkpoint's curriculum", state, FORMAT)
+        check_format("This checkpoint's curriculum", state, FORMAT)
         before, tasks = self._curriculum.state_dict(), self._curriculum.tasks
         try:
             self._curriculum.load_state_dict(state["curriculum"])

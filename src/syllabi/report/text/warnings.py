@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from syllabi.curves.phrases import printable, quoted, seed_list
 from syllabi.runlog.records import RunRecord
+from syllabi.syllabuses.catalogue import traits_of
 
 MIN_EVALUATIONS = 4
 STALLED_SHARE = 0.5  # of the run's steps, spent on its last rung
 COLLAPSED_PROB = 0.9  # on one task, throughout the last quarter of the run
 UNIFORM_DISTANCE = 0.1  # total variation from uniform, never exceeded
-
-_BANDITS = ("PredictionGain", "Exp3S")
 
 
 class Finding(NamedTuple):
@@ -67,10 +66,8 @@ def _stalled(record: RunRecord) -> Iterator[tuple[str, str, str]]:
             f"stayed on rung {stage.rung + 1} of {stage.rungs} ({record.tasks[stage.task_index]}) "
             f"from step {since:,} to step {last:,.0f}."
         )
-        if record.options.get("type") == "Auto":
-            yield "the climb stalled", detail, "Add easier tasks, or train for longer."
-        else:
-            yield "the gate stalled", detail, "Loosen the gate, or train for longer."
+        fault, cure = traits_of(record.options).stalled
+        yield fault, detail, cure
 
 
 def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
@@ -88,11 +85,10 @@ def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
 
 
 def _stayed_uniform(record: RunRecord) -> Iterator[tuple[str, str, str]]:
-    bandit = record.options.get("type") in _BANDITS
     furthest = record.curves["distance_from_uniform"].max()
     if furthest < UNIFORM_DISTANCE:
-        yield (
-            f"the {'bandit' if bandit else 'distribution'} never left uniform",
-            f"moved at most {furthest:.1%} of its probability, so it trained much as Uniform does.",
-            "Raise eta, or train for longer." if bandit else "Check that it is given feedback.",
+        fault, cure = traits_of(record.options).still
+        detail = (
+            f"moved at most {furthest:.1%} of its probability, so it trained much as Uniform does."
         )
+        yield fault, detail, cure

@@ -11,6 +11,7 @@ from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.scoring import Scoring
 from syllabi.core.syllabus import Syllabus
+from syllabi.core.versions import as_stored
 from syllabi.runlog.journal import versions
 from syllabi.runlog.log import FORMAT
 from syllabi.study.config.job import Job
@@ -29,8 +30,11 @@ class Plan:
     manifest: dict[str, Any]
 
 
-def make_plan(study: Study, abilities: Abilities) -> Plan:
-    """Build every syllabus, and refuse any that the Student cannot feed."""
+def make_plan(study: Study, abilities: Abilities, stored: Mapping[str, Any] | None = None) -> Plan:
+    """Build every syllabus, and refuse any that the Student cannot feed.
+
+    `stored` describes, by label, those of a folder's earlier runs. Each keeps its version there.
+    """
     scoring = study.scoring.over(abilities.scoring)
     settings = study.scoring.settings_for(abilities.tasks)
     if (
@@ -43,7 +47,8 @@ def make_plan(study: Study, abilities: Abilities) -> Plan:
     syllabuses = {}
     for label, entry in study.entries.items():
         try:
-            syllabuses[label] = _syllabus(entry, abilities, scoring)
+            syllabus = _syllabus(entry, abilities, scoring)
+            syllabuses[label] = as_stored(syllabus, (stored or {}).get(label))
         except ValueError as error:
             raise InputError(f"Syllabus {label!r}: {error}") from None
     jobs = [
@@ -74,7 +79,11 @@ def make_plan(study: Study, abilities: Abilities) -> Plan:
 
 def _syllabus(entry: Entry, abilities: Abilities, scoring: Scoring) -> Syllabus:
     syllabus = entry.ready or catalogue.build(
-        entry.name, _options(entry, abilities, scoring), tasks=abilities.tasks, scoring=scoring
+        entry.name,
+        entry.options,
+        tasks=abilities.tasks,
+        scoring=scoring,
+        training_metrics=abilities.training_metrics,
     )
     Curriculum(abilities.tasks, syllabus).probs()
     needs = syllabus.needs
@@ -90,13 +99,3 @@ def _syllabus(entry: Entry, abilities: Abilities, scoring: Scoring) -> Syllabus:
                 cure = "Keep the Student's network as its attribute `model`."
             raise InputError(f"it needs {listing(map(repr, sorted(missing)))}. {cure}")
     return syllabus
-
-
-def _options(entry: Entry, abilities: Abilities, scoring: Scoring) -> Mapping[str, Any]:
-    """Auto follows the loss, which every Student gives, if training lacks the study's metric."""
-    lacking = (
-        abilities.training_metrics is not None and scoring.metric not in abilities.training_metrics
-    )
-    if entry.name == "auto" and lacking and not entry.options.keys() & {"metric", "better"}:
-        return {"metric": "loss", "better": "lower", **entry.options}
-    return entry.options

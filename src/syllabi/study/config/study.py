@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, canonical, check_number, listing, unknown
-from syllabi.core.options import Options, tidy_keys
+from syllabi.core.options import Options, defaults, match, tidy_keys
 from syllabi.core.syllabus import Syllabus
 from syllabi.runlog.records import MAX_SYLLABUSES
 from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
@@ -71,18 +71,18 @@ class Study:
                 for label, entry in self.entries.items()
             ],
             "seeds": list(self.seeds),
-            "training": self.training.model_dump(),
-            "report": self.report.model_dump(),
+            "training": _table(self.training),
+            "report": _table(self.report),
         }
         source = self.source
         if isinstance(source, UserStudent):
             return described | {"student": source.name, "student_options": source.described}
         optimiser = ("learning_rate", "batch_size", "clip_norm")
         return described | {
-            "training": self.training.model_dump() | {k: getattr(source, k) for k in optimiser},
+            "training": _table(self.training) | {k: getattr(source, k) for k in optimiser},
             "problem": _with_name(source.problem, PROBLEMS),
             "learner": _with_name(source.learner, LEARNERS),
-            "held_out": source.held_out.model_dump(),
+            "held_out": _table(source.held_out),
         }
 
 
@@ -91,16 +91,16 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
     given = tidy_keys(document, "The study")
     for key in given:
         _check_top_level_key(key)
-    training = Training.parse(given.get("training", {}), "training")
+    training = Training.from_table(given.get("training", {}), "training")
     if training.steps is None and training.compute is None:
-        training = training.model_copy(update={"steps": DEFAULT_STEPS})
+        training = replace(training, steps=DEFAULT_STEPS)
     entries = _entries(given.get("syllabuses", DEFAULT_SYLLABUSES))
-    report = ReportTable.parse(given.get("report", {}), "report")
+    report = ReportTable.from_table(given.get("report", {}), "report")
     if report.baseline is not None and report.baseline not in entries:
         if canonical(report.baseline) not in entries:
             raise unknown("report.baseline", report.baseline, entries)
         report = ReportTable(baseline=canonical(report.baseline))
-    scoring = ScoringTable.parse(given.get("scoring", {}), "scoring")
+    scoring = ScoringTable.from_table(given.get("scoring", {}), "scoring")
     return Study(
         name=name,
         entries=entries,
@@ -116,7 +116,7 @@ def _check_top_level_key(key: str) -> None:
     if key in _KEYS:
         return
     for table, options in TABLES.items():
-        if key in options.model_fields:
+        if key in defaults(options):
             raise InputError(f"The key {key} belongs in [{table}], as {table}.{key}.")
     raise unknown("key", key, _KEYS)
 
@@ -141,7 +141,7 @@ def _source(
     return Benchmark(
         _chosen(given["problem"], "problem", PROBLEMS),
         _chosen(given.get("learner", {}), "learner", LEARNERS, default="lstm"),
-        HeldOut.parse(given.get("held_out", {}), "held_out"),
+        HeldOut.from_table(given.get("held_out", {}), "held_out"),
         metric=scoring.metric,
         **training.for_student(),
     )
@@ -151,21 +151,16 @@ def _chosen(
     table: object, kind: str, choices: Mapping[str, type[_Chosen]], default: str | None = None
 ) -> _Chosen:
     options = tidy_keys({"name": table} if isinstance(table, str) else table, kind)
-    return choices[_known(options.pop("name", default), kind, choices)].parse(options, kind)
+    return choices[match(kind, options.pop("name", default), choices)].from_table(options, kind)
 
 
-def _known(name: object, kind: str, choices: Mapping[str, Any]) -> str:
-    if name is None:
-        raise InputError(f"The {kind} needs a name. Choose from: {listing(choices, 20)}.")
-    spellings = {choice.replace("-", ""): choice for choice in choices}
-    if (found := spellings.get(canonical(str(name)).replace("-", ""))) is None:
-        raise unknown(kind, canonical(name) if isinstance(name, str) else name, choices)
-    return found
+def _table(options: Options) -> dict[str, Any]:
+    return {key: value for key, value in describe(options).items() if key != "type"}
 
 
 def _with_name(options: Options, choices: Mapping[str, type]) -> dict[str, Any]:
     name = next(name for name, kind in choices.items() if kind is type(options))
-    return {"name": name, **options.model_dump()}
+    return {"name": name, **_table(options)}
 
 
 def _entries(items: object) -> dict[str, Entry]:
@@ -203,7 +198,7 @@ def _entry(item: object) -> tuple[object, Entry]:
         names = {kind: name for name, kind in SYLLABUSES.items()}
         entry = Entry(names.get(type(chosen), type(chosen).__name__), {}, chosen)
     else:
-        entry = Entry(_known(chosen, "syllabus", SYLLABUSES), options)
+        entry = Entry(match("syllabus", chosen, SYLLABUSES), options)
     return entry.name if label is None else label, entry
 
 

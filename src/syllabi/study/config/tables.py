@@ -1,63 +1,56 @@
 """The tables of a study file that do not belong to a problem or a learner."""
 
 import dataclasses
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator
-
-from syllabi.core.errors import InputError, canonical
-from syllabi.core.options import Options
+from syllabi.core.errors import InputError
+from syllabi.core.options import Option, Options
 from syllabi.core.scoring import SETTINGS, Better, Scoring, Setting
 from syllabi.core.tasks import Tasks
 
 DEFAULT_STEPS = 3_000
 
 
+@dataclass(frozen=True)
 class Training(Options):
     """The budget of a run, and how it trains."""
 
-    steps: int | None = Field(
-        None, ge=1, le=10**12, description=f"budget in updates; {DEFAULT_STEPS} if there is none"
-    )
-    compute: float | None = Field(None, gt=0, description="budget in summed cost")
-    eval_every: int = Field(200, ge=1, description="steps between evaluations")
-    stop_when_solved: bool = Field(False, description="end a run once every setting is solved")
-    learning_rate: float | None = Field(None, gt=0, description="Adam's; 0.001 built in")
-    batch_size: int | None = Field(None, ge=1, description="sequences in a batch; 32 built in")
-    clip_norm: float | None = Field(None, gt=0, description="gradient norm cap; 50 built in")
-    threads: int = Field(1, ge=1, le=1_024, description="PyTorch threads in each run")
+    steps: Annotated[
+        int | None,
+        Option(f"budget in updates; {DEFAULT_STEPS} if there is none", at_least=1, at_most=10**12),
+    ] = None
+    compute: Annotated[float | None, Option("budget in summed cost", above=0)] = None
+    eval_every: Annotated[int, Option("steps between evaluations", at_least=1)] = 200
+    stop_when_solved: Annotated[bool, Option("end a run once every setting is solved")] = False
+    learning_rate: Annotated[float | None, Option("Adam's; 0.001 built in", above=0)] = None
+    batch_size: Annotated[int | None, Option("examples a step; 32 built in", at_least=1)] = None
+    clip_norm: Annotated[float | None, Option("gradient norm cap; 50 built in", above=0)] = None
+    threads: Annotated[int, Option("PyTorch threads in each run", at_least=1, at_most=1_024)] = 1
 
     def for_student(self) -> dict[str, Any]:
         """The options given here that the Student acts on, not the runner."""
-        names = {"learning_rate", "batch_size", "clip_norm"}
-        return self.model_dump(include=names, exclude_none=True)
+        names = ("learning_rate", "batch_size", "clip_norm")
+        return {k: v for k, v in vars(self).items() if k in names and v is not None}
 
     def spent(self, step: float, compute: float) -> float:
         """The share of the budget that is used. With two budgets, the first to run out counts."""
         return max(step / (self.steps or float("inf")), compute / (self.compute or float("inf")))
 
 
+@dataclass(frozen=True)
 class ScoringTable(Options):
     """Changes to how the problem or the Student says that runs are judged."""
 
-    metric: str | None = Field(None, description="the validation metric to follow")
-    better: Better | None = Field(None, description="'lower' or 'higher'")
-    solved: float | None = Field(None, description="a score better than this is solved")
-    gate: float | None = Field(None, description="the score that promotes a gated syllabus")
-    settings: list[Setting] | None = Field(
-        None, min_length=1, description="'target', 'multi' or both"
-    )
-
-    @field_validator("better", "settings", mode="before")
-    @classmethod
-    def _in_any_case(cls, value: object) -> object:
-        if isinstance(value, list):
-            return [cls._in_any_case(item) for item in value]
-        return canonical(value) if isinstance(value, str) else value
+    metric: Annotated[str | None, Option("the validation metric to follow")] = None
+    better: Annotated[Better | None, Option("which way is better")] = None
+    solved: Annotated[float | None, Option("a score better than this is solved")] = None
+    gate: Annotated[float | None, Option("the score that promotes a gated syllabus")] = None
+    settings: Annotated[list[Setting] | None, Option("'target', 'multi' or both")] = None
 
     def over(self, default: Scoring | None) -> Scoring:
         """These changes, applied to `default`."""
-        given = self.model_dump(exclude={"settings"}, exclude_none=True)
+        given = {k: v for k, v in vars(self).items() if k != "settings" and v is not None}
         if default is not None and self.metric in (None, default.metric):
             return dataclasses.replace(default, **given)
         if self.metric is None or self.better is None:
@@ -76,7 +69,8 @@ class ScoringTable(Options):
         return tuple(setting for setting in SETTINGS if setting in self.settings)
 
 
+@dataclass(frozen=True)
 class ReportTable(Options):
     """What the report compares against."""
 
-    baseline: str | None = Field(None, description="a label, in place of none and uniform")
+    baseline: Annotated[str | None, Option("a label, in place of none and uniform")] = None

@@ -13,7 +13,7 @@ from syllabi.study.config.job import Job
 from syllabi.study.running.progress import RunProgress
 from syllabi.study.workers.machine import configure_torch, devices_for
 from syllabi.study.workers.tracebacks import explain_exception
-from syllabi.syllabuses import TargetOnly, Uniform
+from syllabi.syllabuses import TargetOnly
 
 _TRIAL_SECONDS = 1.0
 _FEWEST_STEPS = 5
@@ -61,7 +61,7 @@ def estimate_runs(jobs: list[Job], device: str) -> list[Estimate]:
         raise InputError(f"The trial run failed.\n{explain_exception(error)}") from None
     estimates = []
     for job, own in zip(jobs, trials, strict=True):
-        later = own if isinstance(job.syllabus, TargetOnly | Uniform) else hardest
+        later = own if job.syllabus._traits.constant else hardest
         least, most = sorted([own.least_seconds, later.least_seconds])
         estimates.append(Estimate(least, most, own.disk_bytes))
     return estimates

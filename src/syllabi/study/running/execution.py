@@ -17,7 +17,7 @@ from syllabi.study.running.estimate import Forecast, add_up, estimate_runs
 from syllabi.study.running.progress import RunProgress
 from syllabi.study.running.run_store import RunStore
 from syllabi.study.sources.abilities import benchmark_abilities, discover_abilities
-from syllabi.study.storage.folder import check_folder, locked, write_manifest
+from syllabi.study.storage.folder import check_folder, locked, stored_syllabuses, write_manifest
 from syllabi.study.workers.cluster import ClusterPool
 from syllabi.study.workers.local import LocalPool
 from syllabi.study.workers.machine import check_device_name, devices_for, usable_cores
@@ -59,19 +59,22 @@ class Execution:
     def __exit__(self, *exception: object) -> None:
         self._held.close()
 
-    def plan(self) -> Plan:
+    def plan(self, folder: Path) -> Plan:
         """The study's runs. A user's Student is tried on a worker, never in this process."""
         source = self.study.source
         if isinstance(source, Benchmark):
-            return make_plan(self.study, benchmark_abilities(source))
-        abilities = self.ask(discover_abilities, source, self.study.seeds, self.resources.device)
-        return make_plan(self.study, abilities)
+            abilities = benchmark_abilities(source)
+        else:
+            abilities = self.ask(
+                discover_abilities, source, self.study.seeds, self.resources.device
+            )
+        return make_plan(self.study, abilities, stored_syllabuses(folder))
 
     def run(
         self, folder: Path, watch: Watcher, allow_student_change: bool = False
     ) -> list[RunProgress]:
         """Make every run that `folder` lacks. The folder stays locked until this object exits."""
-        plan = self.plan()
+        plan = self.plan(folder)
         self._held.enter_context(locked(folder))
         check_folder(folder, plan.manifest, allow_student_change)
         write_manifest(folder, plan.manifest)
@@ -82,7 +85,7 @@ class Execution:
 
     def forecast(self, folder: Path, allow_student_change: bool = False) -> Forecast:
         """Measure what `run` would take. Nothing is written."""
-        plan = self.plan()
+        plan = self.plan(folder)
         check_folder(folder, plan.manifest, allow_student_change)
         runs = [RunStore(folder, job).progress() for job in plan.jobs]
         pending = [run for run in runs if not run.settled]

@@ -10,10 +10,10 @@ import torch
 
 from syllabi.core.curriculum import NotFiniteError
 from syllabi.core.draws import Draw, chance
-from syllabi.core.encoding import check_format
 from syllabi.core.errors import InputError
 from syllabi.core.measuring import ExtraMeasures
 from syllabi.core.student import Metrics, Purpose
+from syllabi.core.versions import check_format
 from syllabi.runlog.journal import Outcome
 from syllabi.study.config.job import Job
 from syllabi.study.storage import checkpoints

@@ -47,7 +47,7 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
                 "overwrite. Choose another folder."
             )
         return
-    if not any(_holds_work(run) for run in folder.glob("runs/*/*/")):
+    if not any(map(_holds_work, folder.glob("runs/*/*/"))):
         return
     try:
         changes, edited = _changes(saved, manifest), _edited_code(saved, manifest)
@@ -64,6 +64,13 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
             "Choose another folder; or, if the runs made so far are still valid, pass "
             "--allow-student-change (allow_student_change=True from Python)."
         )
+
+
+def stored_syllabuses(folder: Path) -> dict[str, Any]:
+    """The description of each syllabus under which `folder` has begun its runs, by label."""
+    begun = any(map(_holds_work, folder.glob("runs/*/*/")))
+    stored = begun and (read_manifest(folder) or {}).get("syllabuses")
+    return stored if isinstance(stored, dict) else {}
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:

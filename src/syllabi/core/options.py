@@ -34,6 +34,7 @@ class Option:
     choices: tuple[str, ...] = ()
     check: Callable[[str, str, Any], Any] | None = None
     added: bool = False
+    unset: str = "required"  # what stands in for an option with no default
 
     def __repr__(self) -> str:
         return repr(self.about)  # as it stands in a signature
@@ -134,7 +135,7 @@ def option_lines(cls: type) -> dict[str, str]:
     lines = {}
     for name, default in defaults(cls).items():
         each = declared(cls)[name]
-        shown = "unset" if default in (None, MISSING) else str(default).lower()
+        shown = {None: "unset", MISSING: each.option.unset}.get(default, str(default).lower())
         is_literal = typing.get_origin(each.kind) is Literal
         choices = each.option.choices or (typing.get_args(each.kind) if is_literal else ())
         about = ": ".join(filter(None, [each.option.about, listing(choices, 20)]))

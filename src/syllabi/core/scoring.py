@@ -7,8 +7,8 @@ from syllabi.core.options import Option, Options
 
 Better = Literal["lower", "higher"]
 Setting = Literal["target", "multi"]
-Metric = Annotated[str, Option("the metric to follow; in a study, its own")]
-Direction = Annotated[Better, Option("which way is better; in a study, as for its own metric")]
+Metric = Annotated[str, Option("the metric to follow", unset="the study's metric")]
+Direction = Annotated[Better, Option("which way is better", unset="the study's direction")]
 
 SETTINGS: tuple[Setting, ...] = ("target", "multi")
 

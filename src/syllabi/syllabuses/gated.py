@@ -26,7 +26,9 @@ class Gated(Syllabus):
     rising whole numbers, and takes one step at a time along anything else.
     """
 
-    until: Annotated[Gate, Option("when to move on; in a study, at its gate", check=checked_gate)]
+    until: Annotated[
+        Gate, Option("the score at which to move on", check=checked_gate, unset="the study's gate")
+    ]
     share: Annotated[float, Option("of draws on other tasks", at_least=0, at_most=1)] = 0.0
     _: KW_ONLY
     mix: Annotated[Mix, Option("those other tasks")] = "all"

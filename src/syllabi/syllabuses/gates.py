@@ -77,7 +77,7 @@ def _judge_of_scores(owner: str, name: str, value: object) -> Gate:
 @dataclass(frozen=True)
 class _Threshold(Gate):
     metric: Metric
-    threshold: Annotated[float, Option("the score to reach; in a study, its gate")]
+    threshold: Annotated[float, Option("the score to reach")]
     _: KW_ONLY
     patience: Patience = 1
 

@@ -22,6 +22,9 @@ SPELLINGS = {
     "bom": PLAIN.encode("utf-8-sig"),
     "utf-16": PLAIN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": PLAIN.encode("utf-16-be"),
+    "utf-16 without a mark, under a title": ("課程\n" + PLAIN).encode("utf-16-le"),
+    "utf-32": ("\ufeff" + PLAIN).encode("utf-32-be"),
+    "control characters": "\x1b[0m\x07\n" + PLAIN + "\x1a",
     "windows": PLAIN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": PLAIN.replace("\n", "\r"),
     "decomposed accent": PLAIN.replace("é", "e\u0301", 1),
@@ -126,7 +129,7 @@ def test_an_axis_with_gaps_is_not_used(tmp_path):
         (HEADER, "no scores"),
         ("", "is empty"),
         (b"PK\x03\x04....", "Save its table as CSV"),
-        (b"\x89PNG\r\n\x1a\n\x00\x81" * 9, "is not text"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\0IEND\xaeB`\x82", "is not text"),
     ],
     ids=lambda value: str(value)[-24:],
 )

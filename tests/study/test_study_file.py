@@ -20,13 +20,25 @@ def plan(name, *changes):
         SMALL.replace("\n", "\r\n").encode(),
         SMALL.replace("\n", "\r").encode(),
         SMALL.encode("utf-16"),
+        ("# café\n" + SMALL).encode("cp1252"),
         SMALL.upper().encode(),
         SMALL.replace("-", "_").encode(),
         SMALL.replace("_", "-").encode(),
         SMALL.replace("look-back-and-forward", "LookBackAndForward").encode(),
         SMALL.replace("610", "6.1e2").encode(),
     ],
-    ids=["bom", "crlf", "cr", "utf-16", "upper", "underscores", "hyphens", "camel", "exponent"],
+    ids=[
+        "bom",
+        "crlf",
+        "cr",
+        "utf16",
+        "ansi",
+        "upper",
+        "underscores",
+        "hyphens",
+        "camel",
+        "exponent",
+    ],
 )
 def test_a_file_means_the_same_however_it_was_saved(tmp_path, content):
     clean = plan(write_study(tmp_path)).jobs
@@ -123,13 +135,12 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, capsys, chang
     ("content", "message"),
     [
         (b"seeds = 3\nsyllabuses = [none]", "line 2"),
-        (b"# caf\xe9", "Save it as UTF-8"),
         (b"#" * (11 << 20), "over 10 MiB"),
         (b"[training]\neval-every = 1\neval_every = 2", "twice"),
         (b'student = "missing.py:Model"', "Unknown student file"),
         (b'student = "model.py"', "model.py:MyStudent"),
     ],
-    ids=["syntax", "encoding", "size", "twice", "no file", "no class"],
+    ids=["syntax", "size", "twice", "no file", "no class"],
 )
 def test_a_bad_file_is_refused_with_its_fault(tmp_path, capsys, content, message):
     (tmp_path / "bad.toml").write_bytes(content)

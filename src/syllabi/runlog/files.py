@@ -1,6 +1,7 @@
-"""Safe file names, and writes that leave either the old file or the new one."""
+"""Safe file names, text in any usual encoding, and writes that are never left half done."""
 
 import hashlib
+import json
 import os
 import re
 import tempfile
@@ -17,6 +18,16 @@ def file_name(label: str) -> str:
     if slug == label and not _RESERVED_ON_WINDOWS.fullmatch(slug):
         return slug
     return f"{slug}_{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+
+
+def as_text(content: bytes) -> str:
+    """A file's text, whether it is in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    # It tries encodings in order, where statistical detectors misread short files. A file's last
+    # character is ASCII more surely than its first, and shows UTF-16 that has no byte order mark.
+    encodings = [json.detect_encoding(content[-2:]), "cp1252"]
+    return UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
 
 
 def write_atomically(path: Path, content: bytes) -> None:

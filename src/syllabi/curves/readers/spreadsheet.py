@@ -1,6 +1,5 @@
 """Finds the table in a CSV file as spreadsheets save it, and writes files that they open safely."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -11,19 +10,13 @@ from pathlib import Path
 
 from syllabi.core.errors import InputError, listing
 from syllabi.curves.phrases import printable
-from syllabi.runlog.files import write_atomically
+from syllabi.runlog.files import as_text, write_atomically
 
 MAX_BYTES = 500_000_000
 
 _HEADER_WITHIN_LINES = 100
 _DELIMITERS = ",;\t|"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass(frozen=True)
@@ -40,7 +33,7 @@ class Sheet:
 
 def read_sheet(path: Path, wanted: Mapping[str, str]) -> Sheet:
     """Read those columns of `wanted`, {our name: its heading}, that the file has."""
-    text = _decode(path)
+    text = _read_text(path)
     skipped, delimiter, header = _find_header(text, {_key(name) for name in wanted.values()})
     keys = [_key(cell) for cell in header]
     positions = {ours: keys.index(_key(h)) for ours, h in wanted.items() if _key(h) in keys}
@@ -97,7 +90,7 @@ def _is_formula(text: str) -> bool:
     return text.lstrip(" ").startswith(_FORMULA_STARTS)
 
 
-def _decode(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -107,19 +100,12 @@ def _decode(path: Path) -> str:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep fewer evaluations a run.")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive. Save its table as CSV.")
-    encodings = [name for mark, name in _MARKS if content.startswith(mark)][:1]
-    if not encodings and content[:200].count(0) > len(content[:200]) / 4:
-        encodings = ["utf-16-le" if content[1::2].count(0) > content[::2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            text = content.decode(encoding).replace("\ufeff", "").rstrip("\x1a")
-        except UnicodeError:
-            continue
-        if not text.strip():
-            raise InputError(f"{path} is empty. Give a CSV file with a row for each evaluation.")
-        if "\0" not in text:
-            return text
-    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
+    text = as_text(content).replace("\ufeff", "").rstrip("\x1a")
+    if not text.strip():
+        raise InputError(f"{path} is empty. Give a CSV file with a row for each evaluation.")
+    if "\0" in text:
+        raise InputError(f"{path} is not text. Save it as UTF-8 CSV.")
+    return text
 
 
 def _find_header(text: str, wanted: set[str]) -> tuple[int, str, list[str]]:

@@ -1,6 +1,5 @@
 """Finds and reads a study file or preset, and applies `--set` to it."""
 
-import codecs
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from syllabi.core.errors import InputError, canonical, unknown
 from syllabi.core.options import tidy_key
+from syllabi.runlog.files import as_text
 from syllabi.study.config.study import Study, parse_study
 
 MAX_BYTES = 10 * 2**20
@@ -46,11 +46,9 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Is it really a study file?")
-        text = _decode(path.read_bytes())
+        text = as_text(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not Unicode text. Save it as UTF-8.") from None
     try:
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (ValueError, RecursionError) as error:
@@ -59,11 +57,6 @@ def _read(path: Path) -> dict[str, Any]:
             "point, and spaces must not be no-break ones, as pasted text often has. "
             "`syllabi init NAME` writes a file to start from."
         ) from None
-
-
-def _decode(raw: bytes) -> str:
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if utf16 else "utf-8-sig")
 
 
 def _apply(document: dict[str, Any], change: str) -> None:

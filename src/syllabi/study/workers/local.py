@@ -2,6 +2,10 @@
 
 They are plain subprocesses, not `multiprocessing` ones, so a script needs no `__main__` guard and
 a notebook's classes work. Each ends when its pipe closes, so none outlives its parent.
+
+loky (3.7) would not make this shorter. Its workers and their children outlive a killed parent,
+take the terminal's Ctrl-C before they can save, and are not missed while a forked child lives.
+Mending those three is most of this file.
 """
 
 import contextlib

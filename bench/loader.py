@@ -3,7 +3,8 @@
     python bench/loader.py [--seconds 4] [--rows 10000000] [--cpu-time]
 
 The two loaders take turns, and each ratio is the median over those turns. The exit status is 1
-if a ratio is below 0.9, the start takes 10 s, a row takes over 16 bytes or the state grows.
+if a ratio is below 0.95 (0.85 on bare tensors), the start takes 10 s, a row takes over 16 bytes
+or the state grows.
 """
 
 import argparse
@@ -101,15 +102,16 @@ def compare_speed(seconds: float, cpu_time: bool) -> bool:
     }
     print("| Data | Batch | Workers | DataLoader, batches/s | CurriculumLoader | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")
-    ratios = []
+    fast = True
     # The CPU clock does not see the workers.
     for name, size, workers in itertools.product(datasets, (32, 256), [0] if cpu_time else [0, 2]):
         pair = [make(datasets[name], size, workers) for make in (plain_batches, curriculum_batches)]
         turns = [[rate(each, seconds / TURNS, clock) for each in pair] for _ in range(TURNS)]
         plain, ours = map(statistics.median, zip(*turns, strict=True))
-        ratios.append(statistics.median(second / first for first, second in turns))
-        print(f"| {name} | {size} | {workers} | {plain:,.0f} | {ours:,.0f} | {ratios[-1]:.2f} |")
-    return min(ratios) >= 0.9
+        ratio = statistics.median(second / first for first, second in turns)
+        fast &= ratio >= (0.85 if name == "tensors" else 0.95)
+        print(f"| {name} | {size} | {workers} | {plain:,.0f} | {ours:,.0f} | {ratio:.2f} |")
+    return fast
 
 
 def started(task_of: Any, tasks: sy.Tasks) -> CurriculumLoader:

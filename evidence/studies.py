@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import syllabi as sy
 from evidence.ablations import ABLATIONS, EndlessPatience
 from evidence.divisor import GainByLength
-from syllabi.study.config.study import Entry, Study
+from syllabi.study.config import study as config
 from syllabi.study.config.study_file import load_study
 
 CURVES = Path(__file__).with_name("curves")
@@ -43,9 +43,11 @@ class Study(NamedTuple):
     changes: tuple[str, ...] = ()
     objects: Mapping[str, sy.Syllabus] | None = None  # for syllabuses that a file cannot name
 
-    def load(self) -> Study:
+    def load(self) -> config.Study:
         study = load_study(self.preset, self.changes)
-        entries = {k: Entry(type(s).__name__, {}, s) for k, s in (self.objects or {}).items()}
+        entries = {
+            k: config.Entry(type(s).__name__, {}, s) for k, s in (self.objects or {}).items()
+        }
         return replace(study, entries=entries or study.entries)
 
 

@@ -51,7 +51,7 @@ def test_rank_zeros_state_resumes_both_ranks(results):
         ("feedback_behind_the_loaders_back", "drifted"),
         ("nan_on_one_rank", "loss=nan"),
         ("metric_missing_on_one_rank", "needs 'loss_after'"),
-        ("vector_on_one_rank", "On rank 1: Got loss="),
+        ("vector_on_one_rank", "On rank 1: Feedback got loss="),
     ],
 )
 def test_a_fault_on_one_rank_is_raised_on_both(results, scenario, message):

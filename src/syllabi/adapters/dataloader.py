@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._data.rows import PerRow
+from syllabi.adapters._shared.ledger import Ledger
+from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
@@ -45,19 +47,9 @@ class CurriculumLoader:
         self.dataset = dataset
         self.curriculum = curriculum
         self.steps = steps
-        self._feed = Feed(
-            dataset,
-            curriculum,
-            task_of=task_of,
-            batch_size=batch_size,
-            micro_batches=1,
-            mixed=mixed,
-            num_workers=num_workers,
-            collate_fn=collate_fn,
-            record=record,
-            process_group=process_group,
-            seed_sparingly=True,
-            **options,
+        self._ledger = Ledger(curriculum, record, Ranks(process_group))
+        self._batches = Batches(
+            dataset, self._ledger, task_of, batch_size, mixed, num_workers, collate_fn, options
         )
         self._pass_began = 0
         self._iterators = 0
@@ -68,42 +60,42 @@ class CurriculumLoader:
         return self.steps
 
     def __iter__(self) -> Iterator[tuple[Draw, Any]]:
-        feed = self._feed
+        ledger, batches = self._ledger, self._batches
         self._iterators += 1
         mine = self._iterators
-        left = self.steps and max(0, self._pass_began + self.steps - feed.steps_done)
-        for batch in feed.batches(left):
-            yield feed.advance(), batch
+        left = self.steps and max(0, self._pass_began + self.steps - ledger.steps_done)
+        for batch in batches.stream(left, seed_sparingly=True):
+            yield batches.advance(), batch
             if mine != self._iterators:
                 raise InputError(
                     "This iterator is out of date: the loader has since loaded a state or begun "
                     "another. Start a new loop over the loader."
                 )
-        self._pass_began = feed.steps_done
-        feed.finish()
+        self._pass_began = ledger.steps_done
+        ledger.finish()
 
     def observe(self, draw: Draw, /, **metrics: Any) -> None:
         """Give training feedback. Over ranks, `cost` is summed and the rest averaged."""
-        self._feed.observe(draw, **metrics)
+        self._ledger.observe(draw, **metrics)
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give one round of validation. A task is averaged over the ranks that scored it."""
-        self._feed.report(scores)
+        self._ledger.report(scores)
 
     def probe(self, draw: Draw) -> Any:
         """The fresh batch on which to measure `probe_loss` and `probe_loss_after` for `draw`."""
-        return self._feed.rebuild(self.curriculum.probe(draw))[0]
+        return self._batches.rebuild(self.curriculum.probe(draw))[0]
 
     def finish(self) -> None:
         """Close the record after a `break`. The end of a pass does so itself."""
-        self._feed.finish()
+        self._ledger.finish()
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, the curriculum included, as JSON types."""
-        return self._feed.state_dict() | {"pass_began": self._pass_began}
+        return self._batches.state_dict() | {"pass_began": self._pass_began}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`, on every rank, before iterating."""
-        self._feed.load_state_dict(state)
+        self._batches.load_state_dict(state)
         self._pass_began = state.get("pass_began", 0)
         self._iterators += 1

@@ -230,12 +230,3 @@ class Recorder:
                 "Give each run its own."
             )
         append_events(self._path, events)
-
-
-def attached(record: Recorder | None, curriculum: Curriculum) -> Recorder | None:
-    """Check an adapter's `record=` argument, and attach it to the curriculum."""
-    if not isinstance(record, Recorder | None):
-        raise InputError(f"record must be a Recorder, as in Recorder('runs'); got {record!r:.60}.")
-    if record is not None:
-        record.attach(curriculum)
-    return record

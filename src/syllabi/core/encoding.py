@@ -9,7 +9,7 @@ import numpy as np
 
 from syllabi.core.errors import InputError, listing
 from syllabi.core.options import as_before
-from syllabi.core.versions import VERSION_KEY, Rule
+from syllabi.core.versions import with_version
 
 
 def encode(value: Any) -> Any:
@@ -67,9 +67,7 @@ def describe(value: Any) -> Any:
         options = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
     for name in (*as_before(value), "rule_version"):
         options.pop(name, None)
-    if isinstance(value, Rule) and value.rule_version > 1:
-        options[VERSION_KEY] = value.rule_version
-    return {"type": type(value).__name__, **describe(options)}
+    return with_version(value, {"type": type(value).__name__, **describe(options)})
 
 
 def differences(saved: Any, now: Any, path: str = "") -> list[str]:

@@ -10,11 +10,13 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, MISSING, dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Self, Union
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union
 
 import numpy as np
 
 from syllabi.core.errors import InputError, canonical, check_number, listing, unknown
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -84,25 +86,25 @@ class Options:
         state, unchanged = super().__getstate__(), as_before(self)
         return {k: v for k, v in vars(self).items() if k not in unchanged} if unchanged else state
 
-    @classmethod
-    def from_table(cls, table: object, where: str, **fallbacks: Any) -> Self:
-        """Build from a study file's table, with `fallbacks` for options that it leaves out."""
-        settable, given = defaults(cls), tidy_keys(table, where)
-        for key, value in given.items():
-            if not settable:
-                raise InputError(f"{where} takes no options; got {key!r}.")
-            if key not in settable:
-                raise unknown(f"{where} option", key, settable)
-            if (each := declared(cls).get(key)) and each.kind in (int, float):
-                if type(value) in (int, float) and value % 1 == 0 and abs(value) < 1e300:
-                    value = each.kind(value)  # so that 1e4 is a count of steps
-                given[key] = each.checked(where, key, value)
-        given = {key: value for key, value in fallbacks.items() if key in settable} | given
-        for key, default in settable.items():
-            if default is MISSING and key not in given:
-                about = declared(cls)[key].option.about
-                raise InputError(f"{where} needs the option {key!r}: {about}.")
-        return cls(**given)
+
+def from_table(cls: type[T], table: object, where: str, **fallbacks: Any) -> T:
+    """Build from a study file's table, with `fallbacks` for options that it leaves out."""
+    settable, given = defaults(cls), tidy_keys(table, where)
+    for key, value in given.items():
+        if not settable:
+            raise InputError(f"{where} takes no options; got {key!r}.")
+        if key not in settable:
+            raise unknown(f"{where} option", key, settable)
+        if (each := declared(cls).get(key)) and each.kind in (int, float):
+            if type(value) in (int, float) and value % 1 == 0 and abs(value) < 1e300:
+                value = each.kind(value)  # so that 1e4 is a count of steps
+            given[key] = each.checked(where, key, value)
+    given = {key: value for key, value in fallbacks.items() if key in settable} | given
+    for key, default in settable.items():
+        if default is MISSING and key not in given:
+            about = declared(cls)[key].option.about
+            raise InputError(f"{where} needs the option {key!r}: {about}.")
+    return cls(**given)
 
 
 def declared(cls: type) -> dict[str, Declared]:

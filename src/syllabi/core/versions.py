@@ -10,13 +10,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from syllabi.core.errors import InputError
-from syllabi.core.options import Options
 
-VERSION_KEY = "$version"  # in a rule's description, from version 2 on
+_KEY = "$version"
 
 
-class Rule(Options):
-    """Frozen options that decide what is trained on, and that stored things describe.
+class Rule:
+    """Something that decides what is trained on, and that stored things describe.
 
     To change a rule's behaviour, raise its `rule_version`, and keep the old behaviour under
     `if self.rule_version < N`. A corrected fault needs neither, as it applies to old states too.
@@ -28,12 +27,23 @@ class Rule(Options):
         """Add or convert, in place, whatever a state from an earlier release lacks."""
 
 
+def with_version(rule: object, description: dict[str, Any]) -> dict[str, Any]:
+    """`description`, with the version of `rule` if it has one beyond the first."""
+    version = rule.rule_version if isinstance(rule, Rule) else 1
+    return description | ({_KEY: version} if version > 1 else {})
+
+
+def stored_version(rule: Rule, description: Mapping[str, Any]) -> int:
+    """The version of `rule` that a description was made under, unless it is a later release's."""
+    stored = {"format": description.get(_KEY, 1)}
+    return check_format(f"The stored {type(rule).__name__}", stored, type(rule).rule_version)
+
+
 def as_stored(rule: Any, description: Any) -> Any:
     """`rule`, or a copy in which it and its parts have the versions in their `description`."""
     if isinstance(rule, tuple) and isinstance(description, list) and len(rule) == len(description):
         parts = tuple(map(as_stored, rule, description))
         return rule if all(a is b for a, b in zip(rule, parts, strict=True)) else parts
-    name = type(rule).__name__
     if not (isinstance(rule, Rule) and isinstance(description, Mapping)):
         return rule
     changes = {
@@ -41,12 +51,9 @@ def as_stored(rule: Any, description: Any) -> Any:
         for key, value in vars(rule).items()
         if (part := as_stored(value, description.get(key))) is not value
     }
-    version = description.get(VERSION_KEY, 1)
-    if description.get("type") == name and version != rule.rule_version:
-        stored = {"format": version}
-        changes["rule_version"] = check_format(
-            f"The stored {name}", stored, type(rule).rule_version
-        )
+    if description.get("type") == type(rule).__name__:
+        version = stored_version(rule, description)
+        changes |= {"rule_version": version} if version != rule.rule_version else {}
     if changes:
         rule = copy.copy(rule)
         vars(rule).update(changes)

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.scoring import Direction, Metric
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus, Traits
 from syllabi.core.tasks import Tasks
@@ -15,7 +15,7 @@ from syllabi.syllabuses.baselines import TargetOnly
 
 
 @dataclass(frozen=True)
-class Auto(Syllabus):
+class Auto(Syllabus, Options):
     """Try the target. If it is slow to learn, climb to it, and practise what is half learned.
 
     It reads one training metric, and asks for no validation and no extra pass. `goal` is the

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.syllabus import Feedback, Needs, State, Syllabus, Traits
 from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import policies
@@ -42,7 +42,7 @@ SIGNALS = {
 
 
 @dataclass(frozen=True)
-class Exp3S(Syllabus):
+class Exp3S(Syllabus, Options):
     """A bandit that favours the tasks with most progress per unit of cost, by a choice of signal.
 
     The policy moves on a scale of `1 / eta` steps, so short runs want a larger `eta`. A share

@@ -7,7 +7,7 @@ from typing import Any
 
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
-from syllabi.core.options import Options, declared, defaults, match, tidy_keys
+from syllabi.core.options import declared, defaults, from_table, match, tidy_keys
 from syllabi.core.scoring import Scoring
 from syllabi.core.syllabus import Syllabus, Traits
 from syllabi.core.tasks import Tasks
@@ -89,7 +89,7 @@ def traits_of(description: Mapping[str, Any]) -> Traits:
     return kinds.get(description.get("type", ""), Syllabus)._traits
 
 
-def _construct(cls: type[Options], name: str, options: Mapping[str, Any], scoring: Scoring) -> Any:
+def _construct(cls: type, name: str, options: Mapping[str, Any], scoring: Scoring) -> Any:
     given, fallbacks = tidy_keys(options, name), {}
     # The study's direction and gate say nothing about another metric.
     if given.get("metric", scoring.metric) == scoring.metric:
@@ -99,8 +99,8 @@ def _construct(cls: type[Options], name: str, options: Mapping[str, Any], scorin
             given[key] = _gate(gate, scoring)
         elif each.kind == tuple[Gate, ...] and isinstance(given.get(key), list | tuple):
             given[key] = [_gate(gate, scoring) for gate in given[key]]
-    built: Any = cls.from_table(
-        given, name, **{k: v for k, v in fallbacks.items() if v is not None}
+    built: Any = from_table(
+        cls, given, name, **{k: v for k, v in fallbacks.items() if v is not None}
     )
     if getattr(built, "metric", None) == scoring.metric and built.better != scoring.better:
         raise InputError(

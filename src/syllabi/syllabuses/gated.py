@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.syllabuses import ladders
 from syllabi.syllabuses.gates import Gate, checked_gate
@@ -15,7 +15,7 @@ Mix = Literal["earlier", "so-far", "all"]
 
 
 @dataclass(frozen=True)
-class Gated(Syllabus):
+class Gated(Syllabus, Options):
     """Stay on each rung of `ladder` `until` a gate opens, and for at least `min_stay` draws.
 
     A `share` of the draws is spread evenly over the tasks named by `mix`, and the rest go to the

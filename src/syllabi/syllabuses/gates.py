@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 from syllabi.core.errors import InputError
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.scoring import Better, Direction, Metric
 from syllabi.core.syllabus import Needs
 from syllabi.core.versions import Rule
@@ -75,7 +75,7 @@ def _judge_of_scores(owner: str, name: str, value: object) -> Gate:
 
 
 @dataclass(frozen=True)
-class _Threshold(Gate):
+class _Threshold(Gate, Options):
     metric: Metric
     threshold: Annotated[float, Option("the score to reach")]
     _: KW_ONLY
@@ -120,7 +120,7 @@ class AtLeast(_Threshold):
 
 
 @dataclass(frozen=True)
-class Plateau(Gate):
+class Plateau(Gate, Options):
     """Open when `patience` scores in a row fail to beat the rung's best by over `min_delta`."""
 
     metric: Metric
@@ -151,7 +151,7 @@ class Plateau(Gate):
 
 
 @dataclass(frozen=True)
-class AfterSteps(Gate):
+class AfterSteps(Gate, Options):
     """Open after `steps` draws on the rung, whatever has been learned."""
 
     steps: Annotated[int, Option("draws on each rung", at_least=1)]
@@ -164,7 +164,7 @@ class AfterSteps(Gate):
 
 
 @dataclass(frozen=True)
-class Running(Gate):
+class Running(Gate, Options):
     """Apply `gate` to a training metric: the mean of each `window` batches counts as one score.
 
     Only batches of the rung's own task, drawn since the rung was reached, are counted.
@@ -201,7 +201,7 @@ class Running(Gate):
 
 
 @dataclass(frozen=True, repr=False)
-class _Combination(Gate):
+class _Combination(Gate, Options):
     gates: Annotated[tuple[Gate, ...], Option("a list of gates", check=_checked_gates)]
 
     _symbol: ClassVar[str]

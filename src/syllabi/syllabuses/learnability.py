@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from syllabi.core.errors import InputError
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
 from syllabi.syllabuses import policies
 
@@ -15,7 +15,7 @@ _MOST_LEARNABLE = {"success": 0.5, "abs_advantage": 1.0}
 
 
 @dataclass(frozen=True)
-class Learnability(Syllabus):
+class Learnability(Syllabus, Options):
     """Favour the tasks that are solved some of the time, but not always.
 
     Each task keeps a moving average of the training metric `signal`, which moves by `alpha`

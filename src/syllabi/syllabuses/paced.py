@@ -11,7 +11,7 @@ import numpy as np
 
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, check_number, unknown
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.syllabus import State, Syllabus
 from syllabi.core.tasks import Tasks, frozen
 
@@ -31,7 +31,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Competence(Syllabus):
+class Competence(Syllabus, Options):
     """Draw evenly from the easiest tasks, and widen to all of them over `steps` draws.
 
     The share of tasks in use grows from `initial` to 1 at the given `pace`; `power` shapes the
@@ -96,7 +96,7 @@ def _frozen(owner: str, name: str, value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Fixed(Syllabus):
+class Fixed(Syllabus, Options):
     """Weights of your own, constant or interpolated between given steps.
 
     `weights` lists one weight per task, or maps tasks to weights, with 0 for any left out. With

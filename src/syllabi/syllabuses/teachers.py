@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from syllabi.core.options import Option
+from syllabi.core.options import Option, Options
 from syllabi.core.scoring import Direction, Metric
 from syllabi.core.syllabus import Needs, State, Syllabus
 from syllabi.syllabuses import policies
@@ -15,7 +15,7 @@ Scores = Mapping[int, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
-class _Scored(Syllabus):
+class _Scored(Syllabus, Options):
     """Keeps a value for each task, updated by rounds of validation."""
 
     metric: Metric

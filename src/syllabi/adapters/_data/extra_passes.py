@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._shared import generators
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.draws import Draw
@@ -20,11 +20,11 @@ SUPPLIED = FROM_LOSS | FROM_WEIGHTS
 
 
 class ExtraPasses:
-    """Measures those of `SUPPLIED` that the feed's curriculum needs. Training is not disturbed.
+    """Measures those of `SUPPLIED` that the curriculum needs. Training is not disturbed.
 
         passes.before_step()                       # just before the step's first forward pass
-        metrics = passes.after_step(loss=loss)     # after the optimiser, before feed.advance()
-        feed.observe(feed.advance(), **metrics)
+        metrics = passes.after_step(loss=loss)     # after the optimiser, before advance()
+        ledger.observe(source.advance(), **metrics)
 
     `loss_of(micro_batches)` is the step's loss on this rank, from a list of batches on the CPU;
     it runs without gradients. `cost_of(micro_batches)` prices a pass, if passes differ in cost.
@@ -36,7 +36,7 @@ class ExtraPasses:
 
     def __init__(
         self,
-        feed: Feed,
+        source: Batches,
         model: torch.nn.Module,
         loss_of: Callable[[list[Any]], Any],
         *,
@@ -44,20 +44,21 @@ class ExtraPasses:
         cost_of: Callable[[list[Any]], float] | None = None,
     ) -> None:
         check_dropout(dropout)
-        self._feed = feed
+        self._source, self._ranks = source, source.ledger.ranks
+        curriculum = source.ledger.curriculum
         self._model = model
         self._loss_of = loss_of
         self._cost_of = cost_of
         self._matched = dropout == "matched"
-        self._measures = ExtraMeasures(feed.curriculum, self._loss, lambda: weight_norm(model))
-        needed = feed.curriculum.needs.training
+        self._measures = ExtraMeasures(curriculum, self._loss, lambda: weight_norm(model))
+        needed = curriculum.needs.training
         self._any_pass = not FROM_LOSS.isdisjoint(needed)
         self._paired = "loss_after" in needed
         self._checked = False
 
     def before_step(self) -> None:
-        """Measure `feed.current` at the present weights."""
-        draw = self._feed.current
+        """Measure the current draw at the present weights."""
+        draw = self._source.current
         self._chance = generators.snapshot(self._model) if self._any_pass else {}
         self._costs: list[float] = []
         if self._paired and self._matched and not self._checked:
@@ -70,17 +71,17 @@ class ExtraPasses:
     def after_step(self, **metrics: Any) -> dict[str, Any]:
         """The step's own `metrics`, with the extra ones and their `forward_cost` added."""
         if self._paired and self._matched and not self._checked:
-            self._feed.ranks.gather(lambda: self._check_replay(metrics))
+            self._ranks.gather(lambda: self._check_replay(metrics))
             self._checked = True
-        found = metrics | self._before | self._measures.after_step(self._feed.current)
+        found = metrics | self._before | self._measures.after_step(self._source.current)
         if self._cost_of:
             return found | {"forward_cost": sum(self._costs)}
         # forward_cost is summed over the ranks, and so is cost where it is given.
-        cost = metrics.get("cost", 1 / self._feed.ranks.size)
+        cost = metrics.get("cost", 1 / self._ranks.size)
         return found | {"forward_cost": len(self._costs) * cost}
 
     def _loss(self, draw: Draw) -> float:
-        batches = self._feed.rebuild(draw)
+        batches = self._source.rebuild(draw)
         self._costs.append(self._cost_of(batches) if self._cost_of else 1.0)
         with _undisturbed(self._model), torch.no_grad():
             generators.restore(self._chance, self._model)

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader, TensorDataset, default_collate, get_worker_info
+from torch.utils.data import DataLoader, default_collate, get_worker_info
 
 from syllabi.adapters._shared.generators import Seeder, seed_all, seeded
 from syllabi.core.errors import InputError, check_number, unknown
@@ -43,11 +42,11 @@ class Fetcher:
                 )
             if name not in _PASSED_ON:
                 raise unknown("loader option", name, _PASSED_ON)
-        self._batches = _Batches(dataset, collate_fn or _collate)
+        self._loading = _Loading(dataset, collate_fn or default_collate)
         self._orders = _Orders()
         try:
             self._loader = DataLoader(
-                self._batches,
+                self._loading,
                 batch_size=None,
                 sampler=self._orders,
                 collate_fn=_unchanged,
@@ -60,29 +59,24 @@ class Fetcher:
 
     def one(self, order: Order) -> Any:
         """Load a batch in this process."""
-        return self._batches.here(order)
+        return self._loading.here(order)
 
     def many(self, orders: Iterator[Order]) -> Iterator[Any]:
         """Load batches, taking `ahead` orders beyond the one being returned."""
         if not self._loader.num_workers and not self._loader.pin_memory:
-            return map(self._batches.here, orders)
+            return map(self._loading.here, orders)
         self._orders.source = orders
         # Or iter() would advance the global one. Made late, as it cannot go to a spawned process.
         self._loader.generator = torch.Generator()
         return iter(self._loader)
 
 
-class _Batches(torch.utils.data.Dataset):
+class _Loading(torch.utils.data.Dataset):
     def __init__(self, dataset: Any, collate: Callable[[Any], Any]) -> None:
         self.dataset = dataset
         self.collate = collate
         self._seeder = Seeder()
         self._has_getitems = bool(getattr(dataset, "__getitems__", None))
-        self._is_tensors = (
-            type(dataset) is TensorDataset
-            and collate is _collate
-            and all(map(_is_dense, dataset.tensors))
-        )
 
     def __getitem__(self, order: Order) -> Any:
         if get_worker_info() is None:
@@ -99,9 +93,6 @@ class _Batches(torch.utils.data.Dataset):
 
     def _load(self, rows: list[int]) -> Any:
         dataset = self.dataset
-        if self._is_tensors:  # the same batch as below, in one copy
-            index = torch.tensor(rows, device="cpu")
-            return [tensor[index] for tensor in dataset.tensors]
         if self._has_getitems:
             return self.collate(dataset.__getitems__(rows))
         return self.collate([dataset[row] for row in rows])
@@ -114,33 +105,6 @@ class _Orders:
 
     def __iter__(self) -> Iterator[Order]:
         return self.source
-
-
-def _collate(rows: Any) -> Any:
-    """What `default_collate` gives, without its slow search for the commonest kinds of row."""
-    kind = type(rows[0])
-    if kind is dict:
-        return {name: _column([row[name] for row in rows]) for name in rows[0]}
-    if kind is tuple and len(set(map(len, rows))) == 1:
-        return [_column(column) for column in zip(*rows, strict=True)]
-    return _column(rows)
-
-
-def _column(values: Any) -> Any:
-    first = values[0]
-    kind = type(first)
-    if kind is int or kind is float:
-        numbers = np.array(values)  # several times as fast as torch.tensor
-        if numbers.dtype == (np.int64 if kind is int else np.float64):
-            return torch.from_numpy(numbers)
-    # In a worker, default_collate stacks straight into shared memory.
-    elif kind is torch.Tensor and _is_dense(first) and get_worker_info() is None:
-        return torch.stack(values)
-    return default_collate(values)
-
-
-def _is_dense(tensor: torch.Tensor) -> bool:
-    return tensor.layout is torch.strided and not tensor.is_nested
 
 
 def _unchanged(batch: Any) -> Any:

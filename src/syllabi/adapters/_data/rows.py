@@ -11,6 +11,7 @@ import numpy as np
 
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.tasks import GridTask, Tasks
+from syllabi.core.versions import Rule, stored_version, with_version
 
 # One value per row: the values themselves, a column's name, or a function of the row.
 PerRow: TypeAlias = Sequence[Any] | np.ndarray | str | Callable[[Any], Any]
@@ -54,14 +55,17 @@ class RowTasks(Sequence[Any]):
         return [repr(self.tasks[index]) for index in np.flatnonzero(self.counts() == 0).tolist()]
 
 
-class Rows:
+class Rows(Rule):
     """A dataset's row numbers by task, in 8 bytes a row.
 
-    Each task's rows form an endless stream, one shuffle after another, fixed by `seed`. So a
-    caller's whole state is how many rows of each task it has taken.
+    Each task's rows form an endless stream, one shuffle after another, fixed by `seed`. So the
+    whole state is `taken`, in which the caller counts each task's rows as it uses them.
+    `identity` is whatever else a saved state must match.
     """
 
-    def __init__(self, dataset: Any, tasks: Tasks, task_of: PerRow, seed: int) -> None:
+    def __init__(
+        self, dataset: Any, tasks: Tasks, task_of: PerRow, seed: int, **identity: Any
+    ) -> None:
         by_row = row_tasks(dataset, tasks, task_of)
         indices = by_row.indices
         self.seed = seed
@@ -71,12 +75,14 @@ class Rows:
                 f"No row has the task {listing(by_row.empty_tasks())}. Remove it from the "
                 "curriculum's tasks, or give it rows."
             )
-        self._checksum = zlib.crc32(np.ascontiguousarray(indices).data)
+        self.taken = [0] * len(tasks)
+        checksum = zlib.crc32(np.ascontiguousarray(indices).data)
+        self._identity = {"rows": len(indices), "checksum of task_of": checksum, **identity}
         self._sizes: list[int] = self.counts.tolist()
         self._starts: list[int] = (self.counts.cumsum() - self.counts).tolist()
         self._rows = np.argsort(indices, kind="stable").astype(np.min_scalar_type(len(indices)))
         self._shuffled = np.empty_like(self._rows)
-        self._shuffle_held: dict[int, tuple[int, int]] = {}
+        self._shuffle_held: dict[int, int] = {}  # the lap, by task
 
     def take(self, task_index: int, taken: int, count: int) -> list[int]:
         """The next `count` rows of a task, once `taken` of its rows have been used."""
@@ -84,11 +90,11 @@ class Rows:
         rows: list[int] = []
         while len(rows) < count:
             lap, offset = divmod(taken + len(rows), size)
-            if self._shuffle_held.get(task_index) != (self.seed, lap):
+            if self._shuffle_held.get(task_index) != lap:
                 shuffled = self._shuffled[start : start + size]
                 shuffled[:] = self._rows[start : start + size]
                 stable_generator(self.seed, task_index, lap).shuffle(shuffled)
-                self._shuffle_held[task_index] = self.seed, lap
+                self._shuffle_held[task_index] = lap
             end = min(size, offset + count - len(rows))
             rows += self._shuffled[start + offset : start + end].tolist()
         return rows
@@ -98,9 +104,15 @@ class Rows:
         offsets = stable_generator(seed).randint(self._sizes[task_index], size=count)
         return self._rows[self._starts[task_index] + offsets].tolist()
 
-    def describe(self) -> dict[str, int]:
-        """What a saved state must match, to mean the same rows."""
-        return {"rows": len(self._rows), "checksum of task_of": self._checksum}
+    def state_dict(self) -> dict[str, Any]:
+        """What a saved state must match to mean the same rows, and how many are used."""
+        return {"data": with_version(self, self._identity), "taken": list(self.taken)}
+
+    def load_state_dict(self, state: Mapping[str, Any], seed: int) -> None:
+        """Carry on from `state_dict()`, in the order of rows that it was saved under."""
+        self.taken = [int(count) for count, _ in zip(state["taken"], self.counts, strict=True)]
+        self.seed, self.rule_version = seed, stored_version(self, state["data"])
+        self._shuffle_held.clear()
 
 
 def stable_generator(*key: int) -> np.random.RandomState:

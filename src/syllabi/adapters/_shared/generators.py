@@ -2,8 +2,9 @@
 
 import random
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,121 +15,92 @@ WATCHED_ROWS = 256
 WATCH_EVERY = 64
 
 
-class _Global(NamedTuple):
-    get_state: Callable[[], Any]
-    set_state: Callable[[Any], Any]
-    seed: Callable[[int], Any]
-    draw: Callable[[], Any]
-
-
-def _numpy_state() -> dict[str, Any]:
-    # NumPy sets its state sooner from a list than from an array, and `torch.load` takes lists.
-    return _without_arrays(np.random.get_state(legacy=False))
-
-
 _TORCH = torch.default_generator
-_GLOBALS = {
-    "Python": _Global(random.getstate, random.setstate, random.seed, random.random),
-    "NumPy": _Global(_numpy_state, np.random.set_state, np.random.seed, np.random.random),
-    "PyTorch": _Global(
-        _TORCH.get_state,
-        _TORCH.set_state,
-        _TORCH.manual_seed,
-        lambda: torch.randint(2**62, (), device="cpu").item(),
-    ),
-}
-
-
-def seeded(seed: int, work: Callable[..., T], *arguments: Any, only: Iterable[str] = _GLOBALS) -> T:
-    """Call `work` with Python's, NumPy's and PyTorch's global CPU generators set by `seed`."""
-    saved = [(_GLOBALS[name], _GLOBALS[name].get_state()) for name in only]
-    try:
-        for generator, _ in saved:
-            generator.seed(seed)
-        return work(*arguments)
-    finally:
-        for generator, state in saved:
-            generator.set_state(state)
 
 
 def seed_all(seed: int) -> None:
-    """Seed the same generators for good, in a process whose own state does not matter."""
-    for generator in _GLOBALS.values():
-        generator.seed(seed)
+    """Seed Python's, NumPy's and PyTorch's global CPU generators."""
+    random.seed(seed)
+    np.random.seed(seed)
+    _TORCH.manual_seed(seed)
+
+
+def seeded(seed: int, work: Callable[..., T], *arguments: Any) -> T:
+    """Call `work` after `seed_all(seed)`, and put the generators back."""
+    saved = snapshot()
+    try:
+        seed_all(seed)
+        return work(*arguments)
+    finally:
+        restore(saved)
 
 
 class Seeder:
-    """Does as `seeded`, but leaves Python's and NumPy's generators alone until loading uses them.
+    """Does as `seeded`, but borrows Python's and NumPy's generators only once loading uses them.
 
-    Borrowing those two takes as long as loading a small batch. So they are borrowed, and watched,
-    only for a task's first `WATCHED_ROWS` rows and for one batch in `WATCH_EVERY`. A dataset that
-    draws from them for very few rows can slip through; workers seed every batch in full.
+    PyTorch seeds those two only in its workers, and borrowing them here halves the rate of small
+    batches. So they are watched, for each task's first rows and then for an occasional batch.
     """
 
     def __init__(self) -> None:
-        self._used = ["PyTorch"]
-        self._rows: dict[int, int] = {}
+        self._seen_in_use = False
+        self._rows: Counter[int] = Counter()
         self._batches = 0
 
     def load(self, seed: int, task: int, rows: list[int], load: Callable[[list[int]], T]) -> T:
         """`load(rows)`, with its random numbers set by `seed`."""
-        earlier = self._rows.get(task, 0)
-        self._rows[task] = earlier + len(rows)
+        if self._seen_in_use:
+            return seeded(seed, load, rows)
+        late = self._rows[task] >= WATCHED_ROWS
+        self._rows[task] += len(rows)
         self._batches += 1
-        if earlier < WATCHED_ROWS or self._batches % WATCH_EVERY == 0:
-            return seeded(seed, self._watch, seed, load, rows, earlier >= WATCHED_ROWS)
-        if len(self._used) > 1:
-            return seeded(seed, load, rows, only=self._used)
-        state = _TORCH.get_state()  # as above, in half the time
-        try:
-            _TORCH.manual_seed(seed)
-            return load(rows)
-        finally:
-            _TORCH.set_state(state)
-
-    def _watch(self, seed: int, load: Callable[[list[int]], T], rows: list[int], late: bool) -> T:
-        batch = load(rows)
-        for name, generator in _GLOBALS.items():
-            if name in self._used:
-                continue
-            following = generator.draw()
-            generator.seed(seed)
-            if following != generator.draw():
-                self._used.append(name)
-                if late:
-                    warnings.warn(
-                        f"The dataset has only now been seen to use {name}'s global generator. "
-                        "It is seeded for every batch from here on, but may not have been before. "
-                        "With num_workers above 0 it always is.",
-                        stacklevel=2,
-                    )
+        if late and self._batches % WATCH_EVERY:
+            state = _TORCH.get_state()
+            try:
+                _TORCH.manual_seed(seed)
+                return load(rows)
+            finally:
+                _TORCH.set_state(state)
+        batch, following = seeded(seed, lambda: (load(rows), _next_numbers()))
+        self._seen_in_use = following != seeded(seed, _next_numbers)
+        if self._seen_in_use and late:
+            warnings.warn(
+                "The dataset has only now been seen to use NumPy's or Python's global generator. "
+                "They are seeded for every batch from here on, but may not have been before. "
+                "With num_workers above 0 they always are.",
+                stacklevel=2,
+            )
         return batch
 
 
-def snapshot(model: torch.nn.Module) -> dict[str, Any]:
+def snapshot(model: torch.nn.Module | None = None) -> dict[str, Any]:
     """The global generators and those of the model's devices, in types that `torch.load` takes."""
-    devices = {weights.device for weights in model.parameters()}
     return {
         "python": random.getstate(),
-        "numpy": _numpy_state(),
-        "cpu": torch.get_rng_state(),
-        "devices": {
-            str(device): torch.get_device_module(device).get_rng_state(device)
-            for device in devices
-            if device.type not in ("cpu", "meta")
-        },
+        "numpy": _without_arrays(np.random.get_state(legacy=False)),
+        "cpu": _TORCH.get_state(),
+        "devices": {str(d): torch.get_device_module(d).get_rng_state(d) for d in _devices(model)},
     }
 
 
-def restore(state: Mapping[str, Any], model: torch.nn.Module) -> None:
+def restore(state: Mapping[str, Any], model: torch.nn.Module | None = None) -> None:
     """Put the generators back as in `snapshot`, but for devices that the model has left."""
     version, words, spare = state["python"]
     random.setstate((version, tuple(words), spare))
     np.random.set_state(state["numpy"])
-    torch.set_rng_state(state["cpu"].cpu())
-    for device in {weights.device for weights in model.parameters()}:
+    _TORCH.set_state(state["cpu"].cpu())
+    for device in _devices(model):
         if (saved := state["devices"].get(str(device))) is not None:
             torch.get_device_module(device).set_rng_state(saved.cpu(), device)
+
+
+def _devices(model: torch.nn.Module | None) -> set[torch.device]:
+    weights = () if model is None else model.parameters()
+    return {each.device for each in weights if each.device.type not in ("cpu", "meta")}
+
+
+def _next_numbers() -> tuple[float, float]:
+    return random.random(), np.random.random()
 
 
 def _without_arrays(value: Any) -> Any:

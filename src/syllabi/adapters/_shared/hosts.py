@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+from packaging.version import Version
 
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, listing
@@ -19,7 +20,7 @@ def require_host(package: str, *, at_least: str, below: str, extra: str) -> None
         found = importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
         raise ModuleNotFoundError(f"This adapter needs {package}. {cure}", name=package) from None
-    if not _release(at_least) <= _release(found) < _release(below):
+    if not Version(at_least) <= Version(Version(found).base_version) < Version(below):
         raise InputError(
             f"This adapter supports {package}>={at_least},<{below}, and {found} is installed. "
             f"{cure}"
@@ -82,8 +83,3 @@ def metric_names(tasks: Iterable[object]) -> list[str]:
     if len(set(names)) < len(names):
         return [f"{index}_{name}" for index, name in enumerate(names)]
     return names
-
-
-def _release(version: str) -> tuple[int, ...]:
-    numbers = re.findall(r"\d+", re.split(r"[^\d.]", version, maxsplit=1)[0])
-    return tuple(map(int, [*numbers, 0, 0, 0][:3]))

@@ -1,10 +1,10 @@
 """Keeps the replicas of a curriculum identical across data-parallel processes."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import torch.distributed as dist
-
+from syllabi.core.curriculum import read_number
 from syllabi.core.encoding import differences
 from syllabi.core.errors import InputError
 
@@ -12,25 +12,29 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """The processes of `group`, or just this one. Hosts start it late, so nothing is cached."""
+    """The processes of `group`, or just this one if it is `alone` or none has been started.
 
-    def __init__(self, group: Any = None) -> None:
+    Hosts start them late, so nothing is cached.
+    """
+
+    def __init__(self, group: Any = None, alone: bool = False) -> None:
         self.group = group
+        self._alone = alone
 
     @property
     def size(self) -> int:
         """How many processes there are."""
-        return dist.get_world_size(self.group) if _started() else 1
+        return dist.get_world_size(self.group) if (dist := self._dist()) else 1
 
     @property
     def rank(self) -> int:
         """This process's place among them."""
-        return dist.get_rank(self.group) if _started() else 0
+        return dist.get_rank(self.group) if (dist := self._dist()) else 0
 
     @property
     def writes(self) -> bool:
         """Whether this is the one process of the whole job that writes files."""
-        return not _started() or dist.get_rank() == 0
+        return not (dist := self._dist()) or dist.get_rank() == 0
 
     def gather(self, make: Callable[[], T], same: Mapping[str, Any] | None = None) -> list[T]:
         """Every rank's `make()`, in rank order. Every rank must call this.
@@ -45,7 +49,7 @@ class Ranks:
         except InputError as error:
             mine = None, str(error), same
         everyone: list[Any] = [None] * self.size
-        dist.all_gather_object(everyone, mine, group=self.group)
+        self._dist().all_gather_object(everyone, mine, group=self.group)
         for rank, (_, fault, theirs) in enumerate(everyone):
             if fault is not None:
                 raise InputError(f"On rank {rank}: {fault}")
@@ -57,20 +61,14 @@ class Ranks:
                 )
         return [made for made, _, _ in everyone]
 
+    def _dist(self) -> Any:
+        dist = None if self._alone else sys.modules.get("torch.distributed")
+        return dist if dist and dist.is_available() and dist.is_initialized() else None
+
 
 def numbers(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, float]:
     """Those of `names` that are in `metrics`, as floats. No other metric is read."""
-    found = {}
-    for name in names:
-        if name in metrics:
-            value = metrics[name]
-            try:
-                found[name] = float(value.item() if hasattr(value, "item") else value + 0)
-            except (TypeError, ValueError, RuntimeError):
-                raise InputError(
-                    f"Got {name}={value!r:.60}. Give one number, such as the batch's mean."
-                ) from None
-    return found
+    return {name: read_number(name, metrics[name], "Feedback") for name in names if name in metrics}
 
 
 def combine(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -81,7 +79,3 @@ def combine(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
         for name in shares[0]
         if all(name in share for share in shares)
     }
-
-
-def _started() -> bool:
-    return dist.is_available() and dist.is_initialized()

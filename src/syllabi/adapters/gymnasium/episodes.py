@@ -4,14 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from syllabi.adapters._shared.hosts import figures, require_curriculum, require_needs
-from syllabi.adapters.recording import Recorder, attached
+from syllabi.adapters._shared.hosts import figures, require_needs
+from syllabi.adapters._shared.ledger import Ledger
+from syllabi.adapters._shared.ranks import Ranks
+from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
-from syllabi.core.versions import check_format
-
-FORMAT = 1
 
 
 class FollowsCurriculum:
@@ -21,11 +20,7 @@ class FollowsCurriculum:
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give one round of validation, as `Curriculum.report` does, and record it."""
-        asked = self.curriculum.to_evaluate()
-        self.curriculum.report(scores)
-        if self._record:
-            self._record.begin()
-            self._record.evaluated(scores, asked)
+        self._ledger.report(scores)
 
     def figures(self) -> dict[str, float]:
         """Where the curriculum stands, as numbers for your logger."""
@@ -33,41 +28,21 @@ class FollowsCurriculum:
 
     def state_dict(self) -> dict[str, Any]:
         """The curriculum, the draws of unfinished episodes and the record, as JSON types."""
-        index = self.curriculum.tasks.index
-        in_flight = filter(None, (*self._playing, *self._following, *self._restored))
-        return {
-            "format": FORMAT,
-            "curriculum": self.curriculum.state_dict(),
-            "episodes": [[draw.id, index(draw.task), draw.prob, draw.seed] for draw in in_flight],
-            "record": self._record and self._record.state_dict(),
-        }
+        # In the order of the lanes, so that each gets its own episode back.
+        draws = filter(None, (*self._playing, *self._following, *self._restored))
+        self._ledger.in_flight = {draw.id: self._ledger.in_flight[draw.id] for draw in draws}
+        return self._ledger.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`. The next `reset` starts the unfinished episodes again."""
-        check_format("This environment state", state, FORMAT)
-        before, tasks = self.curriculum.state_dict(), self.curriculum.tasks
-        try:
-            self.curriculum.load_state_dict(state["curriculum"])
-            restored = deque(
-                Draw(number, tasks[index], prob, seed)
-                for number, index, prob, seed in state["episodes"]
-            )
-            if self._record:
-                self._record.load_state_dict(state["record"])
-        except (LookupError, TypeError, ValueError) as error:
-            self.curriculum.load_state_dict(before)
-            if isinstance(error, InputError):
-                raise
-            raise InputError(
-                f"This state is damaged, or not from an environment's state_dict() ({error!r})."
-            ) from error
+        self._ledger.load_state_dict(state)
         self._clear(len(self._playing))
-        self._restored = restored
+        self._restored = deque(draw for draw, _ in self._ledger.in_flight.values())
 
     def _follow(
         self, curriculum: Curriculum, record: Recorder | None, lanes: int, metrics: Iterable[str]
     ) -> None:
-        require_curriculum(curriculum)
+        self._ledger = Ledger(curriculum, record, Ranks(alone=True), saved_as="episodes")
         cure = (
             "Say what counts as success, with ApplyTask(..., success=)."
             if "success" in curriculum.needs.training
@@ -78,7 +53,6 @@ class FollowsCurriculum:
             # The warning stays on, for validation is the user's job and episodes may never end.
             curriculum.warn_after += 2 * lanes
         self.curriculum = curriculum
-        self._record = attached(record, curriculum)
         self._restored = deque()
         self._clear(lanes)
 
@@ -90,10 +64,10 @@ class FollowsCurriculum:
 
     def _draw_for(self, lanes: list[int]) -> None:
         """Prepare these lanes for a reset. A draw that has taken no step yet is kept."""
-        if self._record:
-            self._record.begin()
+        self._ledger.begin()
         for lane in lanes:
-            if self._playing[lane] is self._stepped[lane]:
+            if (draw := self._playing[lane]) and draw is self._stepped[lane]:
+                self._ledger.settle(draw)
                 self._playing[lane] = None
             self._fill(self._playing, [lane])
             self._latest[lane] = self._playing[lane]
@@ -102,7 +76,7 @@ class FollowsCurriculum:
         for lane in lanes:
             if places[lane] is None:
                 restored = self._restored
-                places[lane] = restored.popleft() if restored else self.curriculum.sample()
+                places[lane] = restored.popleft() if restored else self._ledger.draw().draw
 
     def _before_step(self) -> None:
         if not all(self._playing):
@@ -123,11 +97,11 @@ class FollowsCurriculum:
                     f"An episode of {draw.task} ended that ApplyTask never began. Put ApplyTask "
                     "outside any wrapper that ends episodes without resetting the environment."
                 )
-            self.curriculum.observe(draw, **outcomes[draw.id])
+            self._ledger.tell(draw, outcomes[draw.id])
+            self._ledger.settle(draw)
             self._playing[lane] = None
-            if self._record:
-                self._record.trained([draw.task], outcomes[draw.id]["cost"])
+            self._ledger.trained([draw], outcomes[draw.id]["cost"])
 
     def _finish_record(self) -> None:
-        if self._record and any(self._latest):
-            self._record.finish()
+        if any(self._latest):
+            self._ledger.finish()

@@ -8,10 +8,11 @@ from transformers import Trainer, TrainerCallback
 from transformers.trainer_callback import ExportableState
 
 from syllabi.adapters._data.rows import PerRow, RowTasks, row_tasks
-from syllabi.adapters._shared.hosts import figures, require_curriculum
+from syllabi.adapters._shared.hosts import figures
+from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.huggingface.validation import Validation
-from syllabi.adapters.recording import Recorder, attached
+from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
 
@@ -24,18 +25,16 @@ _REQUIRED_ARGUMENTS = {
 
 
 class Source(Protocol):
-    """Where a trainer's draws come from."""
+    """Where a trainer's batches come from."""
 
-    steps_done: int
-
-    def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None: ...
-    def finish(self) -> None: ...
     def state_dict(self) -> dict[str, Any]: ...
     def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
 
 
 class TrainerBase(Trainer):
     """A `Trainer` whose batches come from a curriculum. Subclasses supply the last five methods."""
+
+    _IN_FLIGHT_KEY = "in_flight"
 
     def __init__(
         self,
@@ -46,9 +45,8 @@ class TrainerBase(Trainer):
         record: Recorder | None = None,
         **kwargs: Any,
     ) -> None:
-        require_curriculum(curriculum)
         self.curriculum = curriculum
-        self._record = attached(record, curriculum)
+        self._ledger = Ledger(curriculum, record, Ranks(), self._IN_FLIGHT_KEY)
         self._task_of, self._eval_task_of = task_of, eval_task_of
         self._given = [id(value) for value in (*args, *kwargs.values())]
         self._source: Source | None = None
@@ -99,11 +97,10 @@ class TrainerBase(Trainer):
             self._evaluating = "eval"
         is_a_round = eval_dataset is None and metric_key_prefix == "eval" and self._following
         if is_a_round and self._validation and self._reported_at != self.state.global_step:
-            assert self._source is not None
             self._reported_at = self.state.global_step
             for task in self._validation.unscored():
                 metrics = metrics | self._evaluate_task(task, ignore_keys, **kwargs)
-            self._source.report(self._validation.scores(metrics, self._eval_costs))
+            self._ledger.report(self._validation.scores(metrics, self._eval_costs))
         return metrics
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
@@ -144,7 +141,7 @@ class TrainerBase(Trainer):
         return row_tasks(dataset, self.curriculum.tasks, task_of)
 
     def _plan_validation(self) -> Validation | None:
-        scoring = self._record.scoring if self._record else None
+        scoring = self._ledger.record.scoring if self._ledger.record else None
         if not (self.curriculum.needs.validation or scoring):
             return None
         validation = Validation(self.curriculum, scoring)
@@ -190,7 +187,7 @@ class TrainerBase(Trainer):
                     "from those weights, load them with from_pretrained and do not resume."
                 )
             self._source.load_state_dict(saved)
-        elif self._source.steps_done and self.model_init is not None:
+        elif self._ledger.steps_done and self.model_init is not None:
             raise InputError(
                 "model_init has made a new model, and the curriculum has moved on with the old "
                 "one. Build a new Curriculum and a new trainer for each run or trial."
@@ -274,5 +271,5 @@ class CurriculumCallback(TrainerCallback, ExportableState):
         self._trainer._on_optimiser_step()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        assert self._trainer is not None and self._trainer._source is not None
-        self._trainer._source.finish()
+        assert self._trainer is not None
+        self._trainer._ledger.finish()

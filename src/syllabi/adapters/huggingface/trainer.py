@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._data.extra_passes import SUPPLIED, Dropout, ExtraPasses, check_dropout
 from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows, is_hugging_face
 from syllabi.adapters._shared.hosts import require_needs
@@ -28,6 +28,8 @@ class CurriculumTrainer(TrainerBase):
 
         class CurriculumSeq2SeqTrainer(CurriculumTrainer, Seq2SeqTrainer): ...
     """
+
+    _source: Batches
 
     def __init__(
         self,
@@ -86,29 +88,21 @@ class CurriculumTrainer(TrainerBase):
     def _certain_metrics(self) -> set[str]:
         return {"loss"}
 
-    def _new_source(self, task_of: RowTasks) -> Feed:
+    def _new_source(self, task_of: RowTasks) -> Batches:
         dataset: Any = self.train_dataset
         collate, args = self.data_collator, self.args
         if is_hugging_face(dataset):
             dataset = self._remove_unused_columns(dataset, description="Training")
         else:
             collate = self._get_collator_with_removed_columns(collate, description="Training")
-        self._feed = Feed(
-            dataset,
-            self.curriculum,
-            task_of=task_of,
-            batch_size=args.train_batch_size,
-            micro_batches=args.gradient_accumulation_steps,
-            mixed=self._mixed,
-            num_workers=args.dataloader_num_workers,
-            collate_fn=collate,
-            record=self._record,
-            pin_memory=args.dataloader_pin_memory,
-            persistent_workers=args.dataloader_persistent_workers,
-            prefetch_factor=args.dataloader_prefetch_factor,
-            multiprocessing_context=args.dataloader_multiprocessing_context,
+        names = ("pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
+        options = {name: getattr(args, f"dataloader_{name}") for name in names}
+        size, workers = args.train_batch_size, args.dataloader_num_workers
+        source = Batches(
+            dataset, self._ledger, task_of, size, self._mixed, workers, collate, options
         )
-        return self._feed
+        source.micro_batches = args.gradient_accumulation_steps
+        return source
 
     def _steps_per_epoch(self) -> int:
         rows_per_step = self.get_total_train_batch_size(self.args)
@@ -118,22 +112,22 @@ class CurriculumTrainer(TrainerBase):
         super()._on_train_begin(saved)
         assert self.model is not None
         self._passes = ExtraPasses(
-            self._feed, self.model, self._loss_of, dropout=self._dropout, cost_of=_cost
+            self._source, self.model, self._loss_of, dropout=self._dropout, cost_of=_cost
         )
 
     def _batches(self) -> Iterator[Any]:
         self._losses, self._step_cost = [], 0.0
-        return self._feed.batches()
+        return self._source.stream()
 
     def _on_optimiser_step(self) -> None:
         # Each micro-batch's loss is already scaled by its share of the step.
         metrics = {"loss": sum(self._losses), "grad_norm": self._grad_norm, "cost": self._step_cost}
         self._losses, self._step_cost = [], 0.0
         if self.accelerator.optimizer_step_was_skipped:
-            self._feed.advance()  # an overflow in fp16 says nothing about the task
+            self._source.advance()  # an overflow in fp16 says nothing about the task
             return
         metrics = self._passes.after_step(**metrics)
-        self._feed.observe(self._feed.advance(), **metrics)
+        self._ledger.observe(self._source.advance(), **metrics)
 
     def _loss_of(self, batches: list[Any]) -> torch.Tensor:
         """The loss of these micro-batches, scaled as `training_step` scales it."""

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._data.extra_passes import Dropout, ExtraPasses, check_dropout, grad_norm
 from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters._shared import generators
 from syllabi.adapters._shared.hosts import figures
+from syllabi.adapters._shared.ledger import Ledger
+from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.lightning.checks import check_trainer
 from syllabi.adapters.lightning.validation import Validation, as_metrics
 from syllabi.adapters.recording import Recorder
@@ -51,19 +53,9 @@ class LightningLoader:
         self.dataset = dataset
         self.curriculum = curriculum
         self.batches_per_epoch = batches_per_epoch
-        self._feed = Feed(
-            dataset,
-            curriculum,
-            task_of=task_of,
-            batch_size=batch_size,
-            micro_batches=1,
-            mixed=mixed,
-            num_workers=num_workers,
-            collate_fn=collate_fn,
-            record=record,
-            process_group=None,
-            seed_sparingly=False,
-            **options,
+        ledger = Ledger(curriculum, record, Ranks())
+        self._source = Batches(
+            dataset, ledger, task_of, batch_size, mixed, num_workers, collate_fn, options
         )
         self._callback: CurriculumCallback | None = None
 
@@ -117,12 +109,12 @@ class CurriculumCallback(Callback):
                 "CurriculumCallback needs a LightningLoader as the only training loader; got "
                 f"{type(loader).__name__}."
             )
-        self._trainer, self._feed = trainer, loader._feed
+        self._trainer, self._source, self._ledger = trainer, loader._source, loader._source.ledger
         check_trainer(trainer, loader.curriculum, self.loss_of, self.dropout)
-        self._validation.prepare(trainer, self._feed)
-        self._feed.micro_batches = trainer.accumulate_grad_batches
+        self._validation.prepare(trainer, self._source)
+        self._source.micro_batches = trainer.accumulate_grad_batches
         self._resume(trainer)
-        self._passes = ExtraPasses(self._feed, pl_module, self._loss, dropout=self.dropout)
+        self._passes = ExtraPasses(self._source, pl_module, self._loss, dropout=self.dropout)
         self._outputs: list[Mapping[str, Any]] = []
         self._norm: dict[str, torch.Tensor] = {}
         self._batches, self._training_on_batch = None, False
@@ -130,7 +122,7 @@ class CurriculumCallback(Callback):
         loader.curriculum.warn_after = None
 
     def on_before_optimizer_step(self, trainer: Trainer, *_: Any) -> None:
-        if "grad_norm" in self._feed.curriculum.needs.training:
+        if "grad_norm" in self._ledger.curriculum.needs.training:
             self._norm = {"grad_norm": grad_norm(trainer.lightning_module)}
 
     def on_train_batch_end(
@@ -139,10 +131,10 @@ class CurriculumCallback(Callback):
         metrics = as_metrics(outputs)
         if metrics or not pl_module.automatic_optimization:  # else training_step skipped it
             self._outputs.append(metrics)
-        if (index + 1) % self._feed.micro_batches == 0:
+        if (index + 1) % self._source.micro_batches == 0:
             self._end_step()
             every = trainer.log_every_n_steps  # type: ignore[attr-defined]
-            if every and self._feed.steps_done % every == 0:
+            if every and self._ledger.steps_done % every == 0:
                 self._log()
         loop = trainer.fit_loop
         assert loop._data_fetcher is not None
@@ -172,12 +164,12 @@ class CurriculumCallback(Callback):
         if not self._is_fitting(trainer) or self._reported:
             return
         if self._validation.is_wanted:
-            self._feed.report(self._validation.scores())
+            self._ledger.report(self._validation.scores())
             self._log()
         self._validation_due, self._reported = False, True
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._feed.finish()
+        self._ledger.finish()
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._batches = None  # ends the workers
@@ -191,13 +183,13 @@ class CurriculumCallback(Callback):
         module = self._trainer.lightning_module
         return {
             "format": FORMAT,
-            "feed": self._feed.state_dict(),
+            "feed": self._source.state_dict(),
             "global_step": self._global_step,
             "validation_due": self._validation_due,
             "reported": self._reported,
             # Lightning saves none, and other dropout would give other losses, and so other draws.
             "generators": self._generators
-            or self._feed.ranks.gather(lambda: generators.snapshot(module)),
+            or self._ledger.ranks.gather(lambda: generators.snapshot(module)),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -207,7 +199,7 @@ class CurriculumCallback(Callback):
     def _resume(self, trainer: Trainer) -> None:
         state = self._loaded
         if not state:
-            if trainer.global_step and not self._feed.steps_done:
+            if trainer.global_step and not self._ledger.steps_done:
                 self._take_over(trainer)
             return
         if state["global_step"] != trainer.global_step:
@@ -215,7 +207,7 @@ class CurriculumCallback(Callback):
                 f"This checkpoint is from step {trainer.global_step:,}, but its curriculum is from "
                 f"step {state['global_step']:,}. Put CurriculumCallback before whatever saved it."
             )
-        self._feed.load_state_dict(state["feed"])
+        self._source.load_state_dict(state["feed"])
         self._global_step, self._generators = state["global_step"], state["generators"]
         self._validation_due, self._reported = state["validation_due"], state["reported"]
         self._loaded = {}
@@ -223,15 +215,15 @@ class CurriculumCallback(Callback):
     def _take_over(self, trainer: Trainer) -> None:
         """Carry on from the last fit, since `train_dataloader` builds a new loader for each."""
         last = self._loader
-        if last is None or last.curriculum is not self._feed.curriculum:
+        if last is None or last.curriculum is not self._ledger.curriculum:
             raise InputError(
                 f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
                 "Use a checkpoint saved with CurriculumCallback, or load only the weights."
             )
-        self._feed.load_state_dict(last._feed.state_dict())
+        self._source.load_state_dict(last._source.state_dict())
 
     def _epoch(self) -> Iterator[Any]:
-        trainer, feed = self._trainer, self._feed
+        trainer, source = self._trainer, self._source
         progress = trainer.fit_loop.epoch_loop.batch_progress.current
         while progress.ready < trainer.num_training_batches:
             if self._training_on_batch:
@@ -239,11 +231,11 @@ class CurriculumCallback(Callback):
                     "Lightning fetched a batch and did not train on it, so feedback would go to "
                     "the wrong draw. Do not return -1 from on_train_batch_start."
                 )
-            place = progress.ready % feed.micro_batches
+            place = progress.ready % source.micro_batches
             if self._batches is None:
                 self._catch_up()
                 # One stream serves all epochs. A checkpoint may fall within a step.
-                self._batches = itertools.islice(feed.batches(), place, None)
+                self._batches = itertools.islice(source.stream(), place, None)
             batch = next(self._batches)
             if place == 0:
                 self._passes.before_step()
@@ -252,7 +244,7 @@ class CurriculumCallback(Callback):
 
     def _catch_up(self) -> None:
         """Do what a run that never stopped would have done between the checkpoint and this draw."""
-        trainer, ranks = self._trainer, self._feed.ranks
+        trainer, ranks = self._trainer, self._ledger.ranks
         saved, self._generators = self._generators, []
         if len(saved) == ranks.size:
             generators.restore(saved[ranks.rank], trainer.lightning_module)
@@ -263,19 +255,19 @@ class CurriculumCallback(Callback):
             trainer.training = True
 
     def _end_step(self) -> None:
-        feed, outputs, norm = self._feed, self._outputs, self._norm
+        source, outputs, norm = self._source, self._outputs, self._norm
         self._outputs, self._norm = [], {}
-        if len(outputs) < feed.micro_batches:  # skipped, or cut in two by a resume
-            feed.advance()
+        if len(outputs) < source.micro_batches:  # skipped, or cut in two by a resume
+            source.advance()
             return
         metrics: dict[str, Any] = dict(outputs[0])
-        for name in {*feed.curriculum.needs.training, "loss", "cost"}:
+        for name in {*self._ledger.curriculum.needs.training, "loss", "cost"}:
             if all(name in output for output in outputs):
                 total = sum(output[name] for output in outputs)
                 # Lightning has already divided the loss by the number of micro-batches.
                 metrics[name] = total if name in ("loss", "cost") else total / len(outputs)
         metrics = self._passes.after_step(**norm | metrics)
-        feed.observe(feed.advance(), **metrics)
+        self._ledger.observe(source.advance(), **metrics)
 
     def _loss(self, batches: list[Any]) -> torch.Tensor:
         assert self.loss_of is not None
@@ -295,4 +287,4 @@ class CurriculumCallback(Callback):
     def _log(self) -> None:
         for logger in self._trainer.loggers:
             step = max(0, self._trainer.global_step - 1)  # as Lightning numbers its own
-            logger.log_metrics(figures(self._feed.curriculum), step=step)
+            logger.log_metrics(figures(self._ledger.curriculum), step=step)

@@ -9,7 +9,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import extract_batch_size
 
-from syllabi.adapters._data.batches import Feed
+from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.errors import InputError, listing
 
@@ -40,13 +40,13 @@ class Validation:
         """Note the metrics of the sanity check, which runs before the curriculum is known."""
         self._previews[loader] = list(as_metrics(outputs))
 
-    def prepare(self, trainer: Trainer, feed: Feed) -> None:
+    def prepare(self, trainer: Trainer, source: Batches) -> None:
         """Pair the validation loaders with tasks, or refuse them, before training."""
-        self._feed, curriculum = feed, feed.curriculum
+        self._source, curriculum, record = source, source.ledger.curriculum, source.ledger.record
         self._names, self._tasks = list(curriculum.needs.validation), {}
         self._user = type(curriculum.syllabus).__name__ if self._names else "The Recorder"
-        if feed.record and feed.record.scoring:
-            self._names = list(dict.fromkeys([*self._names, feed.record.scoring.metric]))
+        if record and record.scoring:
+            self._names = list(dict.fromkeys([*self._names, record.scoring.metric]))
         if not self._names:
             return
         loaders = _loaders(trainer)
@@ -78,15 +78,15 @@ class Validation:
         """Count one batch of one validation loader."""
         if loader not in self._tasks:
             return
-        metrics, feed = as_metrics(outputs), self._feed
+        metrics, source = as_metrics(outputs), self._source
         self._require(list(metrics))
         try:
             rows = extract_batch_size(batch)
         except MisconfigurationException:  # a batch with no tensor in it
-            rows = feed.batch_size
+            rows = source.batch_size
         values = numbers(metrics, [*self._names, "cost"])
         self._rows[loader] += rows
-        self._sums[loader]["cost"] += values.pop("cost", rows / feed.rows_per_draw)
+        self._sums[loader]["cost"] += values.pop("cost", rows / source.rows_per_draw)
         for name, value in values.items():
             self._sums[loader][name] += value * rows
 
@@ -102,7 +102,7 @@ class Validation:
 
     def _require(self, returned: list[str]) -> None:
         if missing := [name for name in self._names if name not in returned]:
-            needed = missing[0] in self._feed.curriculum.needs.validation
+            needed = missing[0] in self._source.ledger.curriculum.needs.validation
             raise InputError(
                 f"{self._user if needed else 'The Recorder'} needs {missing[0]!r}, and "
                 f"validation_step returned {listing(map(repr, returned), 10) or 'nothing'}. "

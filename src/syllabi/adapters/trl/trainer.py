@@ -26,6 +26,8 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
     must come to a number from 0 to 1. All other arguments are the host's.
     """
 
+    _IN_FLIGHT_KEY = "groups"
+
     def __init__(
         self,
         *args: Any,
@@ -143,12 +145,11 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         dataset: Any = self.train_dataset
         self._groups = PromptGroups(
             self._remove_unused_columns(dataset, description="Training"),
-            self.curriculum,
-            task_of=task_of,
+            self._ledger,
+            task_of,
             prompts=args.generation_batch_size // args.num_generations,
             completions=args.num_generations,
             repeats=self._generation_length,
-            record=self._record,
         )
         return self._groups
 

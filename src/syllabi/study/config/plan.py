@@ -68,7 +68,7 @@ def make_plan(study: Study, abilities: Abilities, stored: Mapping[str, Any] | No
         "syllabus_code": {
             label: fingerprint(syllabus, type(syllabus).__module__)
             for label, syllabus in syllabuses.items()
-            if type(syllabus) not in catalogue.SYLLABUSES.values()
+            if not type(syllabus).__module__.startswith("syllabi.")  # ours have versions instead
         },
         "scoring": judged,
         "tasks": abilities.tasks.describe(),

@@ -12,7 +12,7 @@ from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, canonical, check_number, listing, unknown
-from syllabi.core.options import Options, defaults, match, tidy_keys
+from syllabi.core.options import Options, defaults, from_table, match, tidy_keys
 from syllabi.core.syllabus import Syllabus
 from syllabi.runlog.records import MAX_SYLLABUSES
 from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
@@ -91,16 +91,16 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
     given = tidy_keys(document, "The study")
     for key in given:
         _check_top_level_key(key)
-    training = Training.from_table(given.get("training", {}), "training")
+    training = from_table(Training, given.get("training", {}), "training")
     if training.steps is None and training.compute is None:
         training = replace(training, steps=DEFAULT_STEPS)
     entries = _entries(given.get("syllabuses", DEFAULT_SYLLABUSES))
-    report = ReportTable.from_table(given.get("report", {}), "report")
+    report = from_table(ReportTable, given.get("report", {}), "report")
     if report.baseline is not None and report.baseline not in entries:
         if canonical(report.baseline) not in entries:
             raise unknown("report.baseline", report.baseline, entries)
         report = ReportTable(baseline=canonical(report.baseline))
-    scoring = ScoringTable.from_table(given.get("scoring", {}), "scoring")
+    scoring = from_table(ScoringTable, given.get("scoring", {}), "scoring")
     return Study(
         name=name,
         entries=entries,
@@ -141,7 +141,7 @@ def _source(
     return Benchmark(
         _chosen(given["problem"], "problem", PROBLEMS),
         _chosen(given.get("learner", {}), "learner", LEARNERS, default="lstm"),
-        HeldOut.from_table(given.get("held_out", {}), "held_out"),
+        from_table(HeldOut, given.get("held_out", {}), "held_out"),
         metric=scoring.metric,
         **training.for_student(),
     )
@@ -151,7 +151,7 @@ def _chosen(
     table: object, kind: str, choices: Mapping[str, type[_Chosen]], default: str | None = None
 ) -> _Chosen:
     options = tidy_keys({"name": table} if isinstance(table, str) else table, kind)
-    return choices[match(kind, options.pop("name", default), choices)].from_table(options, kind)
+    return from_table(choices[match(kind, options.pop("name", default), choices)], options, kind)
 
 
 def _table(options: Options) -> dict[str, Any]:

@@ -111,7 +111,7 @@ def _edited_code(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
     edited = [
         f"syllabus {label!r}"
         for label, code in saved["syllabus_code"].items()
-        if now["syllabus_code"].get(label) != code
+        if now["syllabus_code"].get(label, code) != code
     ]
     if saved["student_code"] != now["student_code"]:
         edited.append(now["study"].get("student"))

@@ -1,0 +1,226 @@
+"""The bookkeeping that every adapter needs, so that an adapter only translates its host's hooks."""
+
+import json
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from syllabi.adapters._shared.hosts import require_curriculum
+from syllabi.adapters._shared.ranks import Ranks, combine, numbers
+from syllabi.adapters.recording import Recorder
+from syllabi.core.curriculum import Curriculum, by_index
+from syllabi.core.draws import Draw
+from syllabi.core.encoding import differences
+from syllabi.core.errors import InputError, check_number
+from syllabi.core.measuring import FROM_LOSS
+from syllabi.core.versions import upgraded
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+class Entry(NamedTuple):
+    """A draw in flight, and what its adapter notes about it, as JSON types."""
+
+    draw: Draw
+    notes: list[Any]
+
+
+class Data(Protocol):
+    """The rows that draws are served from."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Under `data`, what a saved state must match; beside it, how far the rows are used."""
+
+    def load_state_dict(self, state: Mapping[str, Any], seed: int) -> None:
+        """Carry on from `state_dict()`."""
+
+
+class Ledger:
+    """Keeps a curriculum, its draws in flight and its record in step, on every rank.
+
+        ledger.begin()                      # before training, and after any load_state_dict
+        draw = ledger.draw()                # as far ahead as the host reads
+        ledger.trained([draw], cost)        # at each optimiser step, or each episode's end
+        ledger.observe(draw, loss=...)      # or `tell`, if every rank has the same metrics
+        ledger.settle(draw)                 # a resumed run will not repeat it
+        ledger.report(scores)
+        ledger.finish()
+
+    Every rank must call `begin`, `observe` and `report`. In a saved state, the draws in flight
+    stand under the key `saved_as`.
+    """
+
+    def __init__(
+        self,
+        curriculum: Curriculum,
+        record: Recorder | None,
+        ranks: Ranks,
+        saved_as: str = "in_flight",
+    ) -> None:
+        require_curriculum(curriculum)
+        if not isinstance(record, Recorder | None):
+            raise InputError(
+                f"record must be a Recorder, as in Recorder('runs'); got {record!r:.60}."
+            )
+        if record:
+            record.attach(curriculum)
+        self.curriculum = curriculum
+        self.record = record
+        self.ranks = ranks
+        self.data: Data | None = None
+        self.in_flight: dict[int, Entry] = {}  # by the draw's id, oldest first
+        self.steps_done = 0
+        self._saved_as = saved_as
+
+    def begin(self, **same: Any) -> None:
+        """Open the record, and see that the ranks agree on their state and on `same`."""
+        if self.ranks.size > 1:
+            state = json.dumps(self.curriculum.state_dict(), sort_keys=True)
+            same |= self._data_state().get("data", {}) | {
+                "seed": self.curriculum.seed,
+                "steps done": self.steps_done,
+                "checksum of the state": zlib.crc32(state.encode()),
+                "recording": self.record is not None,
+            }
+        self.ranks.gather(self._begin_record, same)
+
+    def draw(self, *notes: Any) -> Entry:
+        """Draw a task. It stays in flight, and so in checkpoints, until it is settled."""
+        draw = self.curriculum.sample()
+        entry = self.in_flight[draw.id] = Entry(draw, list(notes))
+        return entry
+
+    def settle(self, draw: Draw) -> None:
+        """Take a draw out of flight. It may still be given its feedback."""
+        del self.in_flight[draw.id]
+
+    def trained(self, draws: Iterable[Draw], cost: float = 1.0) -> None:
+        """Count one training step on these draws."""
+        self.steps_done += 1
+        if self.record:
+            self.record.trained([draw.task for draw in draws], cost)
+
+    def tell(self, draw: Draw, metrics: Mapping[str, Any]) -> None:
+        """Give feedback that is the same on every rank."""
+        self.curriculum.observe(draw, **metrics)
+
+    def observe(self, draw: Draw, /, **metrics: Any) -> None:
+        """Give this rank's feedback on a step that was counted at a cost of 1.
+
+        Costs are summed over the ranks, and the rest averaged. `forward_cost` is that of the extra
+        forward passes, taken as training steps. If left out, each is charged at `cost`.
+        """
+        needed = self.curriculum.needs.training
+        if not (needed or self.record) or not isinstance(draw, Draw):
+            self.curriculum.observe(draw, **metrics)
+            return
+        names = (*needed, "cost", "forward_cost")
+        values = combine(self._gather(lambda: numbers(metrics, names), draw=(draw.id, draw.task)))
+        cost = values.get("cost", 1.0)
+        check_number("observe()", "cost", cost, above=0)
+        forward = values.get("forward_cost", cost * len(FROM_LOSS.intersection(needed)))
+        check_number("observe()", "forward_cost", forward, at_least=0)
+        self.tell(draw, _unread(metrics, names) | values)
+        if self.record:
+            self.record.charge(training=cost - 1, forward=forward)
+
+    def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
+        """Give this rank's validation. Each task is averaged over the ranks that scored it."""
+        tasks, asked = self.curriculum.tasks, self.curriculum.to_evaluate()
+        names = [*self.curriculum.needs.validation, "cost"]
+        if self.record and self.record.scoring:
+            names.append(self.record.scoring.metric)
+        shares = self._gather(
+            lambda: {
+                i: _unread(m, names) | numbers(m, names) for i, m in by_index(tasks, scores).items()
+            }
+        )
+        merged = {
+            tasks[index]: combine([share[index] for share in shares if index in share])
+            for index in sorted(set().union(*shares))
+        }
+        self.curriculum.report(merged)
+        if self.record:
+            self.record.evaluated(merged, asked)
+
+    def finish(self) -> None:
+        """Close the record, if there is one. Training may still go on afterwards."""
+        if self.record:
+            self._begin_record()
+            self.record.finish()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The curriculum, the rows used, the draws in flight and the record, as JSON types."""
+        index = self.curriculum.tasks.index
+        return {
+            "format": FORMAT,
+            **self._data_state(),
+            "curriculum": self.curriculum.state_dict(),
+            "steps_done": self.steps_done,
+            self._saved_as: [
+                [draw.id, index(draw.task), draw.prob, draw.seed, *notes]
+                for draw, notes in self.in_flight.values()
+            ],
+            "record": self.record and self.record.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Carry on from `state_dict()`, on every rank. A state that is refused changes nothing."""
+        state = upgraded("This state", state)
+        if "curriculum" not in state:
+            raise InputError(
+                "This state is not a loader's or a wrapper's. Save their state_dict()."
+            )
+        curriculum, data = self.curriculum.state_dict(), self._data_state()
+        self.curriculum.load_state_dict(state["curriculum"])
+        try:
+            if self.data:
+                self.data.load_state_dict(state, self.curriculum.seed)
+            if changes := differences(state.get("data"), self._data_state().get("data")):
+                raise InputError(
+                    f"This state was saved with different data: {'; '.join(changes)}. "
+                    "Use the same rows in the same order, or start without the state."
+                )
+            in_flight = {
+                number: Entry(Draw(number, self.curriculum.tasks[index], prob, seed), notes)
+                for number, index, prob, seed, *notes in state[self._saved_as]
+            }
+            steps_done = int(state.get("steps_done", 0))
+            if self.record:
+                self.record.load_state_dict(state["record"])
+        except (LookupError, TypeError, ValueError) as error:
+            self.curriculum.load_state_dict(curriculum)
+            if self.data:
+                self.data.load_state_dict(data, self.curriculum.seed)
+            if isinstance(error, InputError):
+                raise
+            raise InputError(
+                f"This state is damaged, or from another adapter ({error!r}). Load an earlier one."
+            ) from error
+        self.in_flight, self.steps_done = in_flight, steps_done
+
+    def _data_state(self) -> dict[str, Any]:
+        return self.data.state_dict() if self.data else {}
+
+    def _begin_record(self) -> None:
+        if self.record:
+            self.record.begin(writes=self.ranks.writes)
+
+    def _gather(self, read: Callable[[], T], **same: Any) -> list[T]:
+        """Every rank's feedback, once the replicas are seen to agree."""
+
+        def begin_and_read() -> T:
+            self._begin_record()  # feedback may come before the first batch
+            return read()
+
+        if self.ranks.size > 1:
+            same["draws"] = self.curriculum.step
+            same["checksum of the distribution"] = zlib.crc32(self.curriculum.probs().tobytes())
+        return self.ranks.gather(begin_and_read, same)
+
+
+def _unread(metrics: Mapping[str, Any], read: Collection[str]) -> dict[str, float]:
+    """Stand-ins for the metrics that are not read, so that an error can name what was given."""
+    return {name: 0.0 for name in metrics if name not in read}

@@ -46,17 +46,17 @@ def test_the_order_is_the_same_in_every_release_and_differs_by_seed():
     ids=["tuple", "array", "column", "function", "arrow", "sorted arrow", "Column", "Series"],
 )
 def test_task_of_takes_values_a_column_or_a_function(dataset, task_of):
-    assert list(row_tasks(dataset, TASKS, task_of)) == TASK_OF
+    assert list(row_tasks(TASKS, dataset, task_of)) == TASK_OF
 
 
 def test_tensors_and_dicts_name_tasks_by_value():
     numbers = torch.tensor([7, 5, 7])
     for task_of in (numbers, lambda row: row):
-        assert list(row_tasks(numbers, sy.Tasks.ordered([5, 7]), task_of)) == [7, 5, 7]
+        assert list(row_tasks(sy.Tasks.ordered([5, 7]), numbers, task_of)) == [7, 5, 7]
     grid = sy.Tasks.grid(a=[1, 2], b=[3, 4])
     cells = [{"b": 3, "a": 2}, {"a": 1, "b": 4}]
     for dataset, task_of in [(cells, cells), (datasets.Dataset.from_dict({"c": cells}), "c")]:
-        assert row_tasks(dataset, grid, task_of).indices.tolist() == [2, 1]
+        assert row_tasks(grid, dataset, task_of).indices.tolist() == [2, 1]
 
 
 def test_a_hugging_face_column_is_read_without_loading_rows():
@@ -64,7 +64,7 @@ def test_a_hugging_face_column_is_read_without_loading_rows():
         raise AssertionError("a row was loaded")
 
     dataset = datasets.Dataset.from_list(RECORDS).with_transform(refuse)
-    assert list(row_tasks(dataset, TASKS, "level")) == TASK_OF
+    assert list(row_tasks(TASKS, dataset, "level")) == TASK_OF
 
 
 def test_a_hugging_face_dataset_goes_through_the_loader():

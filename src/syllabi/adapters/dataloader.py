@@ -92,10 +92,10 @@ class CurriculumLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, the curriculum included, as JSON types."""
-        return self._batches.state_dict() | {"pass_began": self._pass_began}
+        return self._ledger.state_dict() | {"pass_began": self._pass_began}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`, on every rank, before iterating."""
-        self._batches.load_state_dict(state)
+        self._ledger.load_state_dict(state)
         self._pass_began = state.get("pass_began", 0)
         self._iterators += 1

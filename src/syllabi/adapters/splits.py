@@ -54,13 +54,13 @@ def by_label(dataset: Any, label: PerRow, *, order: Iterable[Any] | None = None)
     """
     if order is not None:
         tasks = Tasks.ordered(order)
-        task_of = rows.row_tasks(dataset, tasks, label)
+        task_of = rows.row_tasks(tasks, dataset, label)
     else:
         labels, codes = rows.distinct(dataset, label, "label")
         # Sorted, so that the tasks do not depend on the order of the rows.
         tasks = Tasks.named(sorted(Tasks.named(labels), key=_sort_key))
         task_of = RowTasks(tasks, np.array([tasks.index(each) for each in labels])[codes])
-    return Split(dataset, tasks, task_of, label, partial(_by_labels, tasks))
+    return Split(dataset, tasks, task_of, label, partial(rows.row_tasks, tasks))
 
 
 def by_score(dataset: Any, score: PerRow | Score, buckets: int = 5) -> Split:
@@ -98,11 +98,7 @@ def by_source(sources: Mapping[Any, Any], *, ordered: bool = False) -> Split:
             raise InputError(f"Source {name!r}: {error}") from None
     indices = np.arange(len(tasks), dtype=np.min_scalar_type(len(tasks))).repeat(sizes)
     joined = _join(list(sources.values()))
-    return Split(joined, tasks, RowTasks(tasks, indices), None, partial(_by_labels, tasks))
-
-
-def _by_labels(tasks: Tasks, dataset: Any, label: PerRow) -> RowTasks:
-    return rows.row_tasks(dataset, tasks, label)
+    return Split(joined, tasks, RowTasks(tasks, indices), None, partial(rows.row_tasks, tasks))
 
 
 def _by_limits(tasks: Tasks, limits: np.ndarray, dataset: Any, score: PerRow | Score) -> RowTasks:

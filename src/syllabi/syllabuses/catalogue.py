@@ -11,20 +11,12 @@ from syllabi.core.options import declared, defaults, from_table, match, tidy_key
 from syllabi.core.scoring import Scoring
 from syllabi.core.syllabus import Syllabus, Traits
 from syllabi.core.tasks import Tasks
+from syllabi.syllabuses import gates
 from syllabi.syllabuses.auto import Auto
 from syllabi.syllabuses.bandit import Exp3S, PredictionGain
 from syllabi.syllabuses.baselines import TargetOnly, Uniform
 from syllabi.syllabuses.gated import BabySteps, LookBack, LookBackAndForward, Naive
-from syllabi.syllabuses.gates import (
-    AfterSteps,
-    AllOf,
-    AnyOf,
-    AtLeast,
-    AtMost,
-    Gate,
-    Plateau,
-    Running,
-)
+from syllabi.syllabuses.gates import Gate
 from syllabi.syllabuses.learnability import Learnability
 from syllabi.syllabuses.paced import Competence, Fixed
 from syllabi.syllabuses.teachers import ErrorSoftmax, TeacherStudent
@@ -47,13 +39,13 @@ SYLLABUSES: dict[str, type[Syllabus]] = {
 }
 
 GATES: dict[str, type[Gate]] = {
-    "at-most": AtMost,
-    "at-least": AtLeast,
-    "plateau": Plateau,
-    "after-steps": AfterSteps,
-    "running": Running,
-    "all": AllOf,
-    "any": AnyOf,
+    "at-most": gates.AtMost,
+    "at-least": gates.AtLeast,
+    "plateau": gates.Plateau,
+    "after-steps": gates.AfterSteps,
+    "running": gates.Running,
+    "all": gates.AllOf,
+    "any": gates.AnyOf,
 }
 
 

@@ -51,7 +51,7 @@ class Batches:
         self._fetcher = Fetcher(dataset, collate_fn, num_workers, options)
         self._rows = Rows(dataset, curriculum.tasks, task_of, curriculum.seed, mixed=mixed)
         self._dealt: dict[int, tuple[dict[int, int], list[int]]] = {}  # counts by task, and rows
-        ledger.data = self._rows
+        ledger.data = self
 
     def stream(self, steps: int | None = None, seed_sparingly: bool = False) -> Iterator[Any]:
         """This rank's batches for the next `steps` draws, or for ever; those in flight come first.
@@ -93,18 +93,18 @@ class Batches:
         return [self._fetcher.one(order) for order in orders]
 
     def state_dict(self) -> dict[str, Any]:
-        """The ledger's state, and how far ahead batches are loaded."""
-        return self.ledger.state_dict() | {"ahead": self._fetcher.ahead}
+        """For the ledger: the rows used, and how far ahead batches are loaded."""
+        return self._rows.state_dict() | {"ahead": self._fetcher.ahead}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Carry on from `state_dict()`, on every rank."""
-        self.ledger.load_state_dict(state)
-        if state.get("ahead") != self._fetcher.ahead and any(self.ledger.curriculum.needs):
+    def load_state_dict(self, state: Mapping[str, Any], seed: int) -> None:
+        """Undo `state_dict`."""
+        self._rows.load_state_dict(state, seed)
+        if state["ahead"] != self._fetcher.ahead and any(self.ledger.curriculum.needs):
             warnings.warn(
-                f"The saved run loaded {state.get('ahead')} batches ahead and this one loads "
+                f"The saved run loaded {state['ahead']} batches ahead and this one loads "
                 f"{self._fetcher.ahead}, so feedback will act at other steps. For an exact resume, "
                 "keep num_workers and prefetch_factor.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _orders(self, steps: int | None, seed_sparingly: bool) -> Iterator[Order]:

@@ -1,9 +1,8 @@
 """The extra forward passes and norms that some syllabuses need around an optimiser step."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, get_args
 
 import torch
 
@@ -11,10 +10,11 @@ from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._shared import generators
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.draws import Draw
-from syllabi.core.errors import InputError, unknown
+from syllabi.core.errors import InputError
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS, ExtraMeasures
 
 Dropout = Literal["matched", "off"]
+DROPOUTS = get_args(Dropout)
 
 SUPPLIED = FROM_LOSS | FROM_WEIGHTS
 
@@ -40,10 +40,9 @@ class ExtraPasses:
         model: torch.nn.Module,
         loss_of: Callable[[list[Any]], Any],
         *,
-        dropout: Dropout = "matched",
+        dropout: str = "matched",
         cost_of: Callable[[list[Any]], float] | None = None,
     ) -> None:
-        check_dropout(dropout)
         self._source, self._ranks = source, source.ledger.ranks
         curriculum = source.ledger.curriculum
         self._model = model
@@ -83,7 +82,7 @@ class ExtraPasses:
     def _loss(self, draw: Draw) -> float:
         batches = self._source.rebuild(draw)
         self._costs.append(self._cost_of(batches) if self._cost_of else 1.0)
-        with _undisturbed(self._model), torch.no_grad():
+        with generators.undisturbed(self._model), torch.no_grad():
             generators.restore(self._chance, self._model)
             if not self._matched:
                 self._model.eval()
@@ -100,12 +99,6 @@ class ExtraPasses:
                 f"and weights gave {self._replayed:.6g}, so their difference would not measure "
                 "learning. Compute the same loss in both, or pass dropout='off'."
             )
-
-
-def check_dropout(dropout: str) -> None:
-    """Refuse a `dropout=` that `ExtraPasses` does not know."""
-    if dropout not in ("matched", "off"):
-        raise unknown("dropout setting", dropout, ("matched", "off"))
 
 
 def weight_norm(model: torch.nn.Module) -> torch.Tensor:
@@ -130,24 +123,3 @@ def _norm(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     if not norms:
         return torch.zeros(())
     return torch.linalg.vector_norm(torch.stack([norm.to(norms[0].device) for norm in norms]))
-
-
-@contextmanager
-def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    """Put back the generators, each module's mode, and running statistics."""
-    chance = generators.snapshot(model)
-    modes = [(module, module.training) for module in model.modules()]
-    statistics = [
-        (buffer, buffer.clone())
-        for module, training in modes
-        if training and getattr(module, "track_running_stats", False)
-        for buffer in module.buffers(recurse=False)
-    ]
-    try:
-        yield
-    finally:
-        generators.restore(chance, model)
-        for module, training in modes:
-            module.training = training
-        for buffer, saved in statistics:
-            buffer.copy_(saved)

@@ -11,7 +11,7 @@ from torch.utils.data import default_collate
 
 from syllabi.adapters._data import rows
 from syllabi.adapters._data.rows import PerRow
-from syllabi.adapters._shared.generators import seeded
+from syllabi.adapters._shared.generators import seeded, undisturbed
 from syllabi.core.errors import InputError, check_number, listing
 
 
@@ -74,20 +74,11 @@ def model_loss(
 
     def of(dataset: Any) -> np.ndarray:
         everything = range(rows.count_rows(dataset))
-        modes = [(module, module.training) for module in model.modules()]
-        try:
-            with torch.no_grad():
-                model.eval()
-                # Seeded, so that augmentation gives every rank and every resume the same scores.
-                return np.concatenate(
-                    [
-                        seeded(start, losses, dataset, everything[start : start + width])
-                        for start in everything[::width]
-                    ]
-                )
-        finally:
-            for module, training in modes:
-                module.training = training
+        with undisturbed(model), torch.no_grad():
+            model.eval()
+            # Seeded, so that augmentation gives every rank and every resume the same scores.
+            parts = [everything[start : start + width] for start in everything[::width]]
+            return np.concatenate([seeded(part.start, losses, dataset, part) for part in parts])
 
     return Score(of)
 

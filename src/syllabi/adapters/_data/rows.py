@@ -66,7 +66,7 @@ class Rows(Rule):
     def __init__(
         self, dataset: Any, tasks: Tasks, task_of: PerRow, seed: int, **identity: Any
     ) -> None:
-        by_row = row_tasks(dataset, tasks, task_of)
+        by_row = row_tasks(tasks, dataset, task_of)
         indices = by_row.indices
         self.seed = seed
         self.counts = by_row.counts()
@@ -130,7 +130,7 @@ def spread(probs: list[float], total: int, seed: int) -> dict[int, int]:
     return dict(zip(found.tolist(), counts.tolist(), strict=True))
 
 
-def row_tasks(dataset: Any, tasks: Tasks, task_of: PerRow) -> RowTasks:
+def row_tasks(tasks: Tasks, dataset: Any, task_of: PerRow) -> RowTasks:
     """Each row's task among `tasks`. A row whose task is not there is an error."""
     labels, codes = distinct(dataset, task_of, "task_of")
     for code, label in enumerate(labels):

@@ -27,12 +27,6 @@ def require_host(package: str, *, at_least: str, below: str, extra: str) -> None
         )
 
 
-def require_curriculum(given: object) -> None:
-    """Refuse anything else as an adapter's `curriculum`, such as a bare syllabus."""
-    if not isinstance(given, Curriculum):
-        raise InputError(f"curriculum must be like Curriculum(tasks, syllabus); got {given!r:.60}.")
-
-
 def require_needs(
     curriculum: Curriculum,
     host: str,

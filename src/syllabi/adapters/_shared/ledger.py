@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from syllabi.adapters._shared.hosts import require_curriculum
 from syllabi.adapters._shared.ranks import Ranks, combine, numbers
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum, by_index
@@ -59,11 +58,10 @@ class Ledger:
         ranks: Ranks,
         saved_as: str = "in_flight",
     ) -> None:
-        require_curriculum(curriculum)
+        if not isinstance(curriculum, Curriculum):
+            raise InputError(f"Give a Curriculum(tasks, syllabus); got {curriculum!r:.60}.")
         if not isinstance(record, Recorder | None):
-            raise InputError(
-                f"record must be a Recorder, as in Recorder('runs'); got {record!r:.60}."
-            )
+            raise InputError(f"record must be a Recorder(folder); got {record!r:.60}.")
         if record:
             record.attach(curriculum)
         self.curriculum = curriculum

@@ -1,8 +1,8 @@
 """What the adapters for `Trainer` and `GRPOTrainer` share: refusals, checkpoints and logging."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Any
 
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_callback import ExportableState
@@ -24,13 +24,6 @@ _REQUIRED_ARGUMENTS = {
 }
 
 
-class Source(Protocol):
-    """Where a trainer's batches come from."""
-
-    def state_dict(self) -> dict[str, Any]: ...
-    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
-
-
 class TrainerBase(Trainer):
     """A `Trainer` whose batches come from a curriculum. Subclasses supply the last five methods."""
 
@@ -49,7 +42,7 @@ class TrainerBase(Trainer):
         self._ledger = Ledger(curriculum, record, Ranks(), self._IN_FLIGHT_KEY)
         self._task_of, self._eval_task_of = task_of, eval_task_of
         self._given = [id(value) for value in (*args, *kwargs.values())]
-        self._source: Source | None = None
+        self._source: Any = None  # of batches
         self._validation: Validation | None = None
         self._following = False
         self._evaluating = "eval"  # the prefix of the evaluation under way
@@ -138,7 +131,7 @@ class TrainerBase(Trainer):
                 "The trainer has replaced the dataset that it was given, so a list of tasks may no "
                 "longer match the rows. Keep each row's task in a column, and give that name."
             )
-        return row_tasks(dataset, self.curriculum.tasks, task_of)
+        return row_tasks(self.curriculum.tasks, dataset, task_of)
 
     def _plan_validation(self) -> Validation | None:
         scoring = self._ledger.record.scoring if self._ledger.record else None
@@ -175,7 +168,6 @@ class TrainerBase(Trainer):
             self.eval_dataset = whole
 
     def _on_train_begin(self, saved: Any) -> None:
-        assert self._source is not None
         step = self.state.global_step
         # A checkpoint already holds its step's validation, which eval_on_start would repeat.
         self._reported_at = step or None
@@ -186,7 +178,7 @@ class TrainerBase(Trainer):
                     f"The checkpoint at step {step:,} was saved without a curriculum. To start one "
                     "from those weights, load them with from_pretrained and do not resume."
                 )
-            self._source.load_state_dict(saved)
+            self._ledger.load_state_dict(saved)
         elif self._ledger.steps_done and self.model_init is not None:
             raise InputError(
                 "model_init has made a new model, and the curriculum has moved on with the old "
@@ -206,7 +198,7 @@ class TrainerBase(Trainer):
         """The metrics that every evaluation is known to give."""
         raise NotImplementedError
 
-    def _new_source(self, task_of: RowTasks) -> Source:
+    def _new_source(self, task_of: RowTasks) -> object:
         """Refuse unmet needs, and make the source of draws."""
         raise NotImplementedError
 
@@ -247,8 +239,8 @@ class CurriculumCallback(TrainerCallback, ExportableState):
     _trainer: TrainerBase | None = None
 
     def state(self) -> dict[str, Any]:
-        source = self._trainer and self._trainer._source
-        return {"args": {}, "attributes": {}, "syllabi": source and source.state_dict()}
+        saved = self._trainer and self._trainer._ledger.state_dict()
+        return {"args": {}, "attributes": {}, "syllabi": saved}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         loader = kwargs["train_dataloader"]

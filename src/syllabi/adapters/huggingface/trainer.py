@@ -7,13 +7,14 @@ from typing import Any
 import torch
 
 from syllabi.adapters._data.batches import Batches
-from syllabi.adapters._data.extra_passes import SUPPLIED, Dropout, ExtraPasses, check_dropout
+from syllabi.adapters._data.extra_passes import DROPOUTS, SUPPLIED, Dropout, ExtraPasses
 from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows, is_hugging_face
 from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters.huggingface.base import TrainerBase
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.measuring import FROM_WEIGHTS
+from syllabi.core.options import match
 
 
 class CurriculumTrainer(TrainerBase):
@@ -42,8 +43,7 @@ class CurriculumTrainer(TrainerBase):
         record: Recorder | None = None,
         **kwargs: Any,
     ) -> None:
-        check_dropout(dropout)
-        self._mixed, self._dropout = mixed, dropout
+        self._mixed, self._dropout = mixed, match("dropout setting", dropout, DROPOUTS)
         self._losses: list[torch.Tensor] = []
         self._step_cost = 0.0
         self._grad_norm: Any = None

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from syllabi.adapters._data.batches import Batches
-from syllabi.adapters._data.extra_passes import Dropout, ExtraPasses, check_dropout, grad_norm
+from syllabi.adapters._data.extra_passes import DROPOUTS, Dropout, ExtraPasses, grad_norm
 from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters._shared import generators
 from syllabi.adapters._shared.hosts import figures
@@ -19,6 +19,7 @@ from syllabi.adapters.lightning.validation import Validation, as_metrics
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, check_number
+from syllabi.core.options import match
 from syllabi.core.versions import check_format
 
 FORMAT = 1
@@ -90,9 +91,8 @@ class CurriculumCallback(Callback):
         *,
         dropout: Dropout = "matched",
     ) -> None:
-        check_dropout(dropout)
         self.loss_of = loss_of
-        self.dropout = dropout
+        self.dropout = match("dropout setting", dropout, DROPOUTS)
         self._loader: LightningLoader | None = None
         self._validation = Validation()
         self._loaded: dict[str, Any] = {}
@@ -183,7 +183,7 @@ class CurriculumCallback(Callback):
         module = self._trainer.lightning_module
         return {
             "format": FORMAT,
-            "feed": self._source.state_dict(),
+            "feed": self._ledger.state_dict(),
             "global_step": self._global_step,
             "validation_due": self._validation_due,
             "reported": self._reported,
@@ -207,7 +207,7 @@ class CurriculumCallback(Callback):
                 f"This checkpoint is from step {trainer.global_step:,}, but its curriculum is from "
                 f"step {state['global_step']:,}. Put CurriculumCallback before whatever saved it."
             )
-        self._source.load_state_dict(state["feed"])
+        self._ledger.load_state_dict(state["feed"])
         self._global_step, self._generators = state["global_step"], state["generators"]
         self._validation_due, self._reported = state["validation_due"], state["reported"]
         self._loaded = {}
@@ -220,7 +220,7 @@ class CurriculumCallback(Callback):
                 f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
                 "Use a checkpoint saved with CurriculumCallback, or load only the weights."
             )
-        self._source.load_state_dict(last._source.state_dict())
+        self._ledger.load_state_dict(last._source.ledger.state_dict())
 
     def _epoch(self) -> Iterator[Any]:
         trainer, source = self._trainer, self._source

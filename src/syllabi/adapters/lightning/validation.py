@@ -28,7 +28,7 @@ class Validation:
         self._names: list[str] = []
         self._tasks: dict[int, Any] = {}  # by dataloader_idx
         self._previews: dict[int, list[str]] = {}
-        self._sums: defaultdict[int, defaultdict[str, float]] = defaultdict(_zeros)
+        self._sums: defaultdict[int, Any] = defaultdict(Counter)
         self._rows: Counter[int] = Counter()
 
     @property
@@ -118,7 +118,3 @@ def _loaders(trainer: Trainer) -> Any:
         trainer.fit_loop.epoch_loop.val_loop.setup_data()
         trainer.training = True
     return trainer.val_dataloaders
-
-
-def _zeros() -> defaultdict[str, float]:
-    return defaultdict(float)

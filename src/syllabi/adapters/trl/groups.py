@@ -1,7 +1,7 @@
 """GRPO's prompt groups: drawn one prompt at a time, kept whole, and scored as one draw each."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -82,14 +82,6 @@ class PromptGroups:
                 ledger.tell(draw, metrics)
         self._retire(position)
         ledger.trained(draws, cost)
-
-    def state_dict(self) -> dict[str, Any]:
-        """The ledger's state."""
-        return self._ledger.state_dict()
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Carry on from `state_dict()`, on every rank."""
-        self._ledger.load_state_dict(state)
 
     @property
     def _groups(self) -> list[Entry]:

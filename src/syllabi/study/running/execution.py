@@ -6,10 +6,11 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from syllabi.benchmarks.benchmark import Benchmark
-from syllabi.core.errors import InputError, check_number
+from syllabi.core.errors import InputError
+from syllabi.core.options import Option, Options
 from syllabi.study.config.plan import Plan, make_plan
 from syllabi.study.config.study import MAX_RUNS, Study
 from syllabi.study.running.driver import Driver, Watcher
@@ -28,19 +29,16 @@ _RUNS_PER_GPU = 2
 
 
 @dataclass(frozen=True)
-class Resources:
+class Resources(Options):
     """Where and how a study runs. None of this is part of the study itself."""
 
-    workers: int | None = None
+    workers: Annotated[int | None, Option(at_least=1, at_most=MAX_WORKERS)] = None
     device: str = "auto"
     scheduler: Any = None
-    checkpoint_every: float = 60.0
+    checkpoint_every: Annotated[float, Option(at_least=0.01)] = 60.0
 
     def __post_init__(self) -> None:
-        if self.workers is not None:
-            limits = {"at_least": 1, "at_most": MAX_WORKERS}
-            check_number("The study", "workers", self.workers, whole=True, **limits)
-        check_number("The study", "checkpoint_every", self.checkpoint_every, at_least=0.01)
+        super().__post_init__()
         object.__setattr__(self, "device", check_device_name(str(self.device)))
 
 

@@ -15,7 +15,7 @@ from syllabi.curves.stats.inference import Sample
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.summary import SummaryRow
 from syllabi.curves.table import Seed
-from syllabi.report.analysis import Evidence, weigh
+from syllabi.report.weighing import Evidence, weigh
 from syllabi.study.config.study import Study
 
 

@@ -28,6 +28,9 @@ class Run:
     seed: Seed
     state: State
     columns: Mapping[str, np.ndarray]
+    group: str | None = None  # its environment or data set, under --by
+    origin: str = ""  # its file, and what its arm and seed were taken from
+    tasks: Mapping[str, np.ndarray] = field(default_factory=dict)  # metrics, on the same steps
 
     def curve(self, setting: Setting, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
         """The times and scores of the evaluations that measured `setting`."""
@@ -55,6 +58,7 @@ class Curves:
     budget: Mapping[Axis, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
     seeds_option: str | None = None  # how to ask for more seeds, if this is a study
+    grouped_by: str | None = None  # the column that gave each run its group
 
     @cached_property
     def settings(self) -> list[Setting]:

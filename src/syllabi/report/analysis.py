@@ -1,58 +1,20 @@
-"""From a folder or a CSV to numbers and sentences. Nothing here draws or writes."""
+"""The two ways in: `analyse` and `write_report` read a source and have it weighed."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
 
 from syllabi.core.errors import InputError
-from syllabi.core.scoring import Better, Scoring, Setting
+from syllabi.core.scoring import Better, Scoring
 from syllabi.curves.readers.curves_csv import read_csv
-from syllabi.curves.readers.run_folder import Folder, RunKey, holds_runs, read_folder
-from syllabi.curves.stats.comparisons import Contest, hold_contests
-from syllabi.curves.stats.measures import Panel
-from syllabi.curves.stats.summary import SummaryRow, summarise
-from syllabi.curves.table import Axis, Curves, infer_endings
+from syllabi.curves.readers.run_folder import RunKey, holds_runs, read_folder
 from syllabi.report import criteria
-from syllabi.report.text.tables import as_text, tabulate
-from syllabi.report.text.verdict import is_provisional, word_verdict
-from syllabi.report.text.warnings import Finding, diagnose, word_warnings
+from syllabi.report.text.warnings import Finding, diagnose
+from syllabi.report.weighing import Analysis, Evidence, weigh
+from syllabi.report.writing import Report, write_files
+from syllabi.runlog.files import make_writable_folder
 
 Source = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """The outcome of a comparison. It prints as the verdict and the table.
-
-    `verdict` is a list of sentences, the first of which gives the decision. It is judged on `axis`,
-    and is `provisional` while any run is missing, unfinished or failed. `summary` has the rows of
-    summary.csv.
-    """
-
-    verdict: list[str]
-    summary: list[SummaryRow] = field(repr=False)
-    warnings: list[str]
-    axis: Axis
-    provisional: bool
-
-    def __str__(self) -> str:
-        tables = map(as_text, tabulate(self.summary, self.axis))
-        warnings = "\n".join(f"Warning: {warning}" for warning in self.warnings)
-        return "\n\n".join(filter(None, ["\n".join(self.verdict), *tables, warnings]))
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """An analysis with all that lies behind it, for the page to draw on."""
-
-    analysis: Analysis
-    curves: Curves
-    scoring: Scoring
-    baselines: Mapping[Setting, str]
-    panels: Mapping[Axis, list[Panel]]
-    contests: Mapping[Axis, list[Contest]]
-    folder: Folder | None
 
 
 def analyse(
@@ -72,6 +34,26 @@ def analyse(
     `columns` maps our column names to a CSV's, as in `{"target": "val_loss"}`.
     """
     return gather(locate(source), solved_below, solved_above, better, baseline, columns).analysis
+
+
+def write_report(
+    source: Source,
+    out: Source | None = None,
+    *,
+    solved_below: float | None = None,
+    solved_above: float | None = None,
+    better: Better | None = None,
+    baseline: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Report:
+    """Analyse `source` as `analyse` does, and write summary.csv, report.html and figures/.
+
+    They go into `out`: by default a study's own folder, or `NAME-report` beside `NAME.csv`. The
+    runs in a folder are also written out as curves.csv.
+    """
+    path = locate(source)
+    evidence = gather(path, solved_below, solved_above, better, baseline, columns)
+    return write_files(evidence, _output_folder(path, out))
 
 
 def locate(source: Source) -> Path:
@@ -116,32 +98,11 @@ def gather(
     return weigh(curves, Scoring(metric or "score", scoring.better, solved), baseline, notes)
 
 
-def weigh(
-    curves: Curves,
-    scoring: Scoring,
-    baseline: str | None = None,
-    notes: list[str] | None = None,
-    folder: Folder | None = None,
-    findings: Iterable[Finding] = (),
-) -> Evidence:
-    """All the statistics of `curves`."""
-    curves = infer_endings(curves, scoring)
-    baselines, baseline_notes = criteria.choose_baselines(curves, baseline)
-    panels = {a: [Panel(curves, scoring, s, a) for s in curves.settings] for a in curves.axes}
-    contests = {axis: hold_contests(panels[axis], baselines) for axis in curves.axes}
-    summary = [
-        row
-        for index, setting in enumerate(curves.settings)
-        for axis in curves.axes
-        for row in summarise(curves, panels[axis][index], baselines[setting], contests[axis])
-    ]
-    axis = curves.headline_axis
-    verdict = word_verdict(curves, panels[axis], contests[axis])
-    analysis = Analysis(
-        verdict=[*verdict, *(notes or []), *baseline_notes, *curves.notes],
-        summary=summary,
-        warnings=word_warnings(findings),
-        axis=axis,
-        provisional=is_provisional(curves),
-    )
-    return Evidence(analysis, curves, scoring, baselines, panels, contests, folder)
+def _output_folder(source: Path, out: Source | None) -> Path:
+    default = source if source.is_dir() else source.with_name(f"{source.stem}-report")
+    folder = default if out is None else Path(out).expanduser()
+    for name in "summary.csv", "report.html":
+        if (folder / name).exists() and (folder / name).samefile(source):
+            raise InputError(f"The report would overwrite {source}. Choose another --out folder.")
+    make_writable_folder(folder)
+    return folder

@@ -2,18 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from syllabi.core.errors import InputError
-from syllabi.core.scoring import Better
 from syllabi.curves.readers.run_folder import Folder
 from syllabi.curves.readers.spreadsheet import write_sheet
 from syllabi.curves.stats.summary import SummaryRow
 from syllabi.curves.table import COLUMNS
-from syllabi.report.analysis import Analysis, Source, gather, locate
-from syllabi.runlog.files import make_writable_folder
+from syllabi.report.weighing import Analysis, Evidence
 
 
 @dataclass(frozen=True)
@@ -27,24 +25,8 @@ class Report(Analysis):
         return self._excerpt
 
 
-def write_report(
-    source: Source,
-    out: Source | None = None,
-    *,
-    solved_below: float | None = None,
-    solved_above: float | None = None,
-    better: Better | None = None,
-    baseline: str | None = None,
-    columns: Mapping[str, str] | None = None,
-) -> Report:
-    """Analyse `source` as `analyse` does, and write summary.csv, report.html and figures/.
-
-    They go into `out`: by default a study's own folder, or `NAME-report` beside `NAME.csv`. The
-    runs in a folder are also written out as curves.csv.
-    """
-    path = locate(source)
-    evidence = gather(path, solved_below, solved_above, better, baseline, columns)
-    out = _output_folder(path, out)
+def write_files(evidence: Evidence, out: Path) -> Report:
+    """Write the report on `evidence` into the folder `out`, which must exist."""
     from syllabi.report.render.page import write_page  # so that `analyse` loads no chart library
 
     try:
@@ -61,16 +43,6 @@ def write_report(
             "if it is open, or choose another folder with --out."
         ) from None
     return Report(**vars(evidence.analysis), path=out / "report.html", _excerpt=excerpt)
-
-
-def _output_folder(source: Path, out: Source | None) -> Path:
-    default = source if source.is_dir() else source.with_name(f"{source.stem}-report")
-    folder = default if out is None else Path(out).expanduser()
-    for name in "summary.csv", "report.html":
-        if (folder / name).exists() and (folder / name).samefile(source):
-            raise InputError(f"The report would overwrite {source}. Choose another --out folder.")
-    make_writable_folder(folder)
-    return folder
 
 
 def _curve_rows(folder: Folder) -> Iterator[list[object]]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from syllabi.curves.table import Axis, Run, passes
-from syllabi.report.analysis import Evidence
 from syllabi.report.render.charts import example, learning, maps, strips
 from syllabi.report.render.charts.style import Figure, Palette
+from syllabi.report.weighing import Evidence
 from syllabi.runlog.records import read_run
 
 MOST_MAPS = 30

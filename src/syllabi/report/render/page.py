@@ -11,11 +11,11 @@ import jinja2
 import vl_convert
 
 from syllabi.curves.phrases import count, printable
-from syllabi.report.analysis import Evidence
 from syllabi.report.render import gallery
 from syllabi.report.render.figure_files import FORMATS, write_figures
 from syllabi.report.text.tables import tabulate
 from syllabi.report.text.wording import UNITS
+from syllabi.report.weighing import Evidence
 from syllabi.runlog.files import write_atomically
 from syllabi.runlog.journal import versions
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from evidence.studies import CURVES, STUDIES
 from syllabi.benchmarks.benchmark import Benchmark
-from syllabi.curves.readers.curves_csv import read_csv
+from syllabi.curves.readers.reading import read_logs
 from syllabi.curves.stats.inference import Sample
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.summary import SummaryRow
@@ -27,7 +27,7 @@ def definition(study: str) -> Study:
 def weighed(study: str, baseline: str | None = None) -> Evidence:
     """What `syllabi report CSV --solved-below X --baseline LABEL` works from."""
     planned = definition(study)
-    curves, _ = read_csv(CURVES / f"{study}.csv", None)
+    curves = read_logs([CURVES / f"{study}.csv"]).curves
     built_in = planned.source.problem.scoring if isinstance(planned.source, Benchmark) else None
     return weigh(curves, planned.scoring.over(built_in), baseline)
 

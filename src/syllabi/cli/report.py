@@ -11,38 +11,49 @@ if TYPE_CHECKING:
 
     from syllabi.report import Report
 
+Repeated = Annotated[list[str] | None, Parameter(negative=(), consume_multiple=False)]
+
 
 def report(
-    source: Path,
-    /,
-    *,
+    *paths: str,
     out: Path | None = None,
+    metric: Repeated = None,
+    better: Literal["lower", "higher"] | None = None,
     solved_below: float | None = None,
     solved_above: float | None = None,
-    better: Literal["lower", "higher"] | None = None,
+    solved_for: int = 1,
     baseline: str | None = None,
-    column: Annotated[list[str] | None, Parameter(negative=(), consume_multiple=False)] = None,
+    by: str | None = None,
+    column: Repeated = None,
 ) -> None:
-    """Say whether a curriculum helped, from a study's folder or a CSV of learning curves.
+    """Say whether a curriculum helped, from a study's folder or from the logs that you have.
 
-    Writes report.html, summary.csv and figures/. The study need not be finished.
+    Writes report.html, summary.csv and figures/. The runs need not be finished.
 
     Parameters
     ----------
-    source
-        A study's folder, or a CSV with the columns syllabus, seed, step, and target or multi.
+    paths
+        A study's folder, or files, folders and globs of logs: W&B, TensorBoard, Lightning, Hugging
+        Face, Stable-Baselines3, Keras, MLflow or any CSV. LABEL=GLOB names an arm.
     out
-        Where to write. By default the study's folder, or NAME-report beside NAME.csv.
-    solved_below
-        A run is solved at its first score below this.
-    solved_above
-        A run is solved at its first score above this.
+        Where to write. By default the study's folder, NAME-report beside a lone NAME.csv, or else
+        syllabi-report.
+    metric
+        The score. Repeat it, or give a glob, for several that stand as the run's tasks.
     better
         Which way scores improve, where there is no threshold.
+    solved_below
+        A run is solved when its score goes below this.
+    solved_above
+        A run is solved when its score goes above this.
+    solved_for
+        How many evaluations in a row the score must stay past the threshold.
     baseline
-        The syllabus to compare against. By default none on the target, uniform over all tasks.
+        The arm to compare against. By default none on the target, uniform over all tasks.
+    by
+        A column, setting or part of a name, such as env. Each of its values gets a verdict.
     column
-        OURS=YOURS names a column of the CSV, as in target=val_loss. Repeat it for each.
+        OURS=YOURS names a column of the log, as in step=tokens. Repeat it for each.
     """
     from rich.console import Console
 
@@ -57,13 +68,16 @@ def report(
                 f"--column takes OURS=YOURS once for each column, as in target=loss; got {pair!r}."
             )
     written = write_report(
-        source,
+        paths,
         out,
         solved_below=solved_below,
         solved_above=solved_above,
         better=better,
         baseline=baseline,
         columns=columns,
+        metric=metric,
+        by=by,
+        solved_for=solved_for,
     )
     print_report(written, Console())
 

@@ -1,4 +1,4 @@
-"""Did the curriculum help? Statistics, charts and a page, from a study's folder or a CSV."""
+"""Did the curriculum help? Statistics, charts and a page, from a study's folder or any logs."""
 
 from syllabi.curves.stats.summary import SummaryRow
 from syllabi.report.analysis import analyse, write_report

@@ -1,12 +1,16 @@
 """The two ways in: `analyse` and `write_report` read a source and have it weighed."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Protocol
 
-from syllabi.core.errors import InputError
+from syllabi.core.errors import InputError, listing
 from syllabi.core.scoring import Better, Scoring
-from syllabi.curves.readers.curves_csv import read_csv
+from syllabi.curves.readers.log import Request
+from syllabi.curves.readers.metrics import direction
+from syllabi.curves.readers.reading import Reading, make_request, read_logs
 from syllabi.curves.readers.run_folder import RunKey, holds_runs, read_folder
 from syllabi.report import criteria
 from syllabi.report.text.warnings import Finding, diagnose
@@ -14,95 +18,165 @@ from syllabi.report.weighing import Analysis, Evidence, weigh
 from syllabi.report.writing import Report, write_files
 from syllabi.runlog.files import make_writable_folder
 
-Source = str | os.PathLike[str]
+
+class DataFrame(Protocol):
+    """A DataFrame of pandas or Polars."""
+
+    @property
+    def columns(self) -> Any: ...
+    def to_numpy(self) -> Any: ...
+
+
+Source = str | os.PathLike[str] | DataFrame
+Sources = Source | Sequence[Source] | Mapping[str, Source | Sequence[Source]]
 
 
 def analyse(
-    source: Source,
+    source: Sources,
     *,
     solved_below: float | None = None,
     solved_above: float | None = None,
     better: Better | None = None,
     baseline: str | None = None,
     columns: Mapping[str, str] | None = None,
+    metric: str | Sequence[str] | None = None,
+    by: str | None = None,
+    solved_for: int = 1,
 ) -> Analysis:
-    """Compare the syllabuses in a study's folder or a CSV of curves, and write nothing.
+    """Compare the arms in a study's folder or in any logs, and write nothing.
 
-    A run is solved at its first score strictly below `solved_below` or above `solved_above`.
-    Without a threshold, final scores are compared, and `better` is "lower" or "higher". A folder
-    knows its own scoring, which these override. `baseline` is the label to compare against, and
-    `columns` maps our column names to a CSV's, as in `{"target": "val_loss"}`.
+    `source` is a path, a glob, `"LABEL=GLOB"` or a DataFrame, a list of those, or a dict from
+    labels to them. `metric` names the score; several stand as the run's tasks. `by` names the
+    column, setting or part of a name that gives each run's environment. `columns` maps our column
+    names to the log's, as in `{"step": "tokens"}`.
+
+    A run is solved once its score is strictly below `solved_below` or above `solved_above`, and
+    stays there for `solved_for` evaluations. Without a threshold, final scores are compared, and
+    `better` is "lower" or "higher". A study knows its own scoring, which these override.
+    `baseline` is the label to compare against.
     """
-    return gather(locate(source), solved_below, solved_above, better, baseline, columns).analysis
+    options = solved_below, solved_above, better, baseline, columns, metric, by, solved_for
+    return gather(source, *options).analysis
 
 
 def write_report(
-    source: Source,
-    out: Source | None = None,
+    source: Sources,
+    out: str | os.PathLike[str] | None = None,
     *,
     solved_below: float | None = None,
     solved_above: float | None = None,
     better: Better | None = None,
     baseline: str | None = None,
     columns: Mapping[str, str] | None = None,
+    metric: str | Sequence[str] | None = None,
+    by: str | None = None,
+    solved_for: int = 1,
 ) -> Report:
     """Analyse `source` as `analyse` does, and write summary.csv, report.html and figures/.
 
-    They go into `out`: by default a study's own folder, or `NAME-report` beside `NAME.csv`. The
-    runs in a folder are also written out as curves.csv.
+    They go into `out`: by default a study's own folder, `NAME-report` beside a lone `NAME.csv`, or
+    else `syllabi-report`. The runs of a study are also written out as curves.csv.
     """
-    path = locate(source)
-    evidence = gather(path, solved_below, solved_above, better, baseline, columns)
-    return write_files(evidence, _output_folder(path, out))
-
-
-def locate(source: Source) -> Path:
-    """The folder of runs or the CSV file that `source` stands for."""
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"Give the path of a study's folder or a CSV file; got {source!r:.60}.")
-    path = Path(source).expanduser()
-    if not os.path.exists(path):
-        raise InputError(f"There is no {path}. Give a study's folder or a CSV file.")
-    if not path.is_dir() or holds_runs(path):
-        return path
-    if (path / "curves.csv").is_file():
-        return path / "curves.csv"
-    inner = next((child for child in sorted(path.glob("*/")) if holds_runs(child)), None)
-    cure = f"Did you mean {inner}?" if inner else "Give a study's folder or a CSV file."
-    raise InputError(f"{path} holds no runs and no curves.csv. {cure}")
+    options = solved_below, solved_above, better, baseline, columns, metric, by, solved_for
+    evidence = gather(source, *options)
+    return write_files(evidence, _output_folder(_listed(source), out))
 
 
 def gather(
-    path: Path,
-    solved_below: float | None,
-    solved_above: float | None,
-    better: Better | None,
-    baseline: str | None,
-    columns: Mapping[str, str] | None,
+    source: Sources,
+    solved_below: float | None = None,
+    solved_above: float | None = None,
+    better: Better | None = None,
+    baseline: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    metric: str | Sequence[str] | None = None,
+    by: str | None = None,
+    solved_for: int = 1,
 ) -> Evidence:
-    """Read `path` and weigh what it holds."""
+    """Read `source` and weigh what it holds."""
     better, solved = criteria.requested_scoring(solved_below, solved_above, better)
-    if path.is_dir():
-        if columns:
-            raise InputError(f"--column is for CSV files, and {path} is a folder. Leave it out.")
-        found: dict[RunKey, list[Finding]] = {}
-        folder = read_folder(
-            path, lambda run: found.update({(run.syllabus, run.seed): diagnose(run)})
+    sources, request = _listed(source), make_request(metric, columns, by)
+    path = _lone_path(sources)
+    if not (path and holds_runs(path)):
+        reading = read_logs(sources, request)
+        scoring, notes = _scoring(reading, better, solved)
+        return weigh(reading.curves, scoring, baseline, notes, solved_for=solved_for)
+    found: dict[RunKey, list[Finding]] = {}
+    folder = read_folder(path, lambda run: found.update({(run.syllabus, run.seed): diagnose(run)}))
+    findings = [finding for key in folder.records for finding in found[key]]
+    scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
+    if request not in (Request(), Request((scoring.metric,))):
+        raise InputError(
+            f"{path} holds runs that were scored by {scoring.metric!r}, and has no other columns. "
+            "Leave out --metric, --column and --by."
         )
-        findings = [finding for key in folder.records for finding in found[key]]
-        scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
-        baseline = folder.baseline if baseline is None else baseline
-        return weigh(folder.curves, scoring, baseline, notes, folder, findings)
-    curves, metric = read_csv(path, columns)
-    scoring, notes = criteria.choose_scoring(curves, [], better, solved)
-    return weigh(curves, Scoring(metric or "score", scoring.better, solved), baseline, notes)
+    baseline = folder.baseline if baseline is None else baseline
+    return weigh(folder.curves, scoring, baseline, notes, folder, findings, solved_for=solved_for)
 
 
-def _output_folder(source: Path, out: Source | None) -> Path:
-    default = source if source.is_dir() else source.with_name(f"{source.stem}-report")
-    folder = default if out is None else Path(out).expanduser()
-    for name in "summary.csv", "report.html":
-        if (folder / name).exists() and (folder / name).samefile(source):
-            raise InputError(f"The report would overwrite {source}. Choose another --out folder.")
+def _listed(source: Sources) -> list[Any]:
+    def several(some: Any) -> list[Any]:
+        return list(some) if isinstance(some, list | tuple) else [some]
+
+    if isinstance(source, Mapping):
+        sources = [(str(label), one) for label, some in source.items() for one in several(some)]
+    else:
+        sources = several(source)
+    if not sources:
+        raise InputError("Give a study's folder, or the files or folders of some logs.")
+    path = _lone_path(sources)
+    if path and not holds_runs(path) and (path / "curves.csv").is_file():
+        return [path / "curves.csv"]
+    return sources
+
+
+def _lone_path(sources: Sequence[Any]) -> Path | None:
+    if len(sources) == 1 and isinstance(sources[0], str | os.PathLike):
+        path = Path(os.path.expanduser(sources[0]))
+        return path if os.path.exists(path) else None
+    return None
+
+
+def _scoring(
+    reading: Reading, better: Better | None, solved: float | None
+) -> tuple[Scoring, list[str]]:
+    """The direction is the user's, else a recording's, else what the metric's name says."""
+    curves, names, notes = reading.curves, reading.metrics, []
+    if reading.scorings:
+        return criteria.choose_scoring(curves, reading.scorings, better, solved)
+    said = direction(names)
+    if not better and len(said) == 1 and None not in said:
+        better = said.pop()
+        other = "lower" if better == "higher" else "higher"
+        notes = [
+            f"{str(better).capitalize()} scores are taken to be better, going by the metric's "
+            f"name. If not, give --better {other}."
+        ]
+    elif not better and not reading.tabular and len(curves.runs) > 1:
+        raise InputError(
+            f"It is not plain which way {listing(names) or 'the score'} improves. Give --better "
+            "lower or --better higher, or a line with --solved-below or --solved-above."
+        )
+    scoring, guessed = criteria.choose_scoring(curves, [], better, solved)
+    # One name is shown: the metric's, or what those of several tasks or groups have in common.
+    name = names[0] if len(names) == 1 else f"{os.path.commonprefix(names)}*"  # noqa: RUF071
+    mixed = len(curves.settings) > 1 and not any(run.tasks for run in curves.runs)
+    return replace(scoring, metric="score" if name == "*" or mixed else name), notes + guessed
+
+
+def _output_folder(sources: Sequence[Any], out: str | os.PathLike[str] | None) -> Path:
+    path, folder = _lone_path(sources), Path("syllabi-report")
+    if out is not None:
+        folder = Path(out).expanduser()
+    elif path and not path.is_dir():
+        folder = path.with_name(f"{path.stem}-report")
+    elif path and holds_runs(path):
+        folder = path
+    for given in filter(None, (_lone_path([source]) for source in sources)):
+        for name in "summary.csv", "report.html":
+            if (folder / name).exists() and (folder / name).samefile(given):
+                raise InputError(
+                    f"The report would overwrite {given}. Choose another --out folder."
+                )
     make_writable_folder(folder)
     return folder

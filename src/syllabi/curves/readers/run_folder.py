@@ -10,6 +10,7 @@ import numpy as np
 from syllabi.core.errors import InputError
 from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.phrases import count, run_list
+from syllabi.curves.readers.log import Log, Series, held
 from syllabi.curves.table import AXES, Axis, Curves, Run, Seed, State
 from syllabi.runlog.log import LOG_NAME
 from syllabi.runlog.records import MANIFEST_NAME, MAX_SYLLABUSES, RunRecord, read_manifest, read_run
@@ -56,6 +57,21 @@ def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Fold
     if len(folder.curves.labels) > MAX_SYLLABUSES:
         raise InputError(f"{path} has over {MAX_SYLLABUSES} syllabuses. Split it into folders.")
     return replace(folder, logs=logs)
+
+
+def recorded_logs(path: Path) -> list[Log]:
+    """The runs of a folder, for setting beside other logs."""
+    folder, logs = read_folder(path), []
+    scoring = next(iter(folder.scorings), None)
+    for run in folder.curves.runs:
+        series = {
+            name: Series(run.columns["step"][known], run.columns[name][known])
+            for name in (*SETTINGS, "compute", "seconds")
+            if (known := np.isfinite(run.columns[name])).any()
+        }
+        facts = {"arm": run.syllabus, "seed": run.seed, "state": run.state, "scoring": scoring}
+        logs.append(held(path, path, series, tabular=True, **facts))
+    return logs
 
 
 def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> Folder:

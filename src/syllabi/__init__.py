@@ -4,14 +4,16 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from syllabi import syllabuses
+from syllabi import selectors, syllabuses
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
 from syllabi.core.scoring import Scoring
+from syllabi.core.selection import Pick, Rows, Selection, Selector
 from syllabi.core.student import Student
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.core.tasks import Tasks
+from syllabi.selectors import *  # noqa: F403
 from syllabi.syllabuses import *  # noqa: F403
 
 if TYPE_CHECKING:
@@ -27,7 +29,11 @@ __all__ = [
     "Feedback",
     "InputError",
     "Needs",
+    "Pick",
+    "Rows",
     "Scoring",
+    "Selection",
+    "Selector",
     "Stage",
     "State",
     "Student",
@@ -39,6 +45,7 @@ __all__ = [
     "write_report",
 ]
 __all__ += syllabuses.__all__
+__all__ += selectors.__all__
 
 # Where release 0.1 kept these modules, and so where its pickles look for their classes.
 for _name in ("curriculum", "draws", "errors", "scoring", "student", "syllabus", "tasks"):

@@ -73,11 +73,11 @@ def never_changes_itself(syllabus: Syllabus, tasks: Tasks) -> None:
         )
 
 
-def leaves_global_generators_alone(syllabus: Syllabus, tasks: Tasks) -> None:
+def leavesglobal_generators_alone(syllabus: Syllabus, tasks: Tasks) -> None:
     """Using one would change the user's training, and would not resume."""
-    before = _global_generators()
+    before = global_generators()
     _run(_new(syllabus, tasks), _STEPS)
-    if used := [name for name, state in _global_generators().items() if state != before.get(name)]:
+    if used := [name for name, state in global_generators().items() if state != before.get(name)]:
         raise _BrokenRuleError(f"It used the global generator of {listing(used)}. Use state.rng.")
 
 
@@ -153,7 +153,7 @@ CHECKS = (
     can_be_copied,
     gives_valid_probabilities,
     never_changes_itself,
-    leaves_global_generators_alone,
+    leavesglobal_generators_alone,
     same_seed_gives_same_draws,
     reading_changes_nothing,
     resumes_exactly,
@@ -201,7 +201,8 @@ def _answer(
         )
 
 
-def _global_generators() -> dict[str, Any]:
+def global_generators() -> dict[str, Any]:
+    """The state of each global source of chance that is loaded."""
     states = {"random": random.getstate(), "numpy": pickle.dumps(np.random.get_state())}
     if torch := sys.modules.get("torch"):
         states["torch"] = torch.get_rng_state().tolist()

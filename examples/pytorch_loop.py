@@ -63,6 +63,8 @@ def main(arguments: list[str] | None = None) -> None:
             stateful[name].load_state_dict(state)
 
     for draw, bits in loader:  # a batch has one task, and so needs no padding
+        if draw.id >= options.steps:  # a finished run would resume with a second pass
+            break
         loss = nn.functional.cross_entropy(replica(bits), bits.sum(1) % 2)
         optimiser.zero_grad()
         loss.backward()

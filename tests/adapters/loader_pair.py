@@ -76,7 +76,11 @@ def observe_on_rank_one(rank, **metrics):
 
 
 def nan_on_one_rank(rank, folder):
-    observe_on_rank_one(rank, loss=math.nan, loss_after=1.0)
+    loader = new_loader()
+    for draw, _ in loader:
+        bad = rank == 1 and draw.id % 10 == 3
+        loader.observe(draw, loss=math.nan if bad else 2.0, loss_after=draw.id / 30)
+    return loader.figures()
 
 
 def metric_missing_on_one_rank(rank, folder):

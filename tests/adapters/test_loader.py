@@ -177,13 +177,13 @@ def test_a_probe_is_a_repeatable_batch_that_uses_up_no_rows():
     assert loader.state_dict() == before
 
 
-def test_a_state_saved_at_the_last_step_ends_the_pass_and_one_saved_after_it_starts_the_next():
-    first, second = new_loader(), new_loader()
+def test_a_state_saved_on_a_pass_s_last_batch_resumes_with_the_next_pass():
+    whole, first, second = new_loader(), new_loader(), new_loader()
+    train(whole)
     train(first, stop_after=30)
     second.load_state_dict(first.state_dict())
-    assert train(second) == []
-    first.load_state_dict(second.state_dict())
-    assert [number for number, _, _ in train(first)] == list(range(30, 60))
+    assert train(second) == train(first) == train(whole)
+    assert second.state_dict()["steps_done"] == 60
 
 
 def test_a_batch_that_fails_to_load_is_tried_again():

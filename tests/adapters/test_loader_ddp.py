@@ -36,6 +36,11 @@ def test_both_ranks_pass_a_gate_together_in_mid_epoch(results):
     assert results["gate_in_mid_epoch"] == [["easy"] * 6 + ["medium"] * 3 + ["hard"] * 3] * 2
 
 
+def test_both_ranks_skip_feedback_that_is_not_finite_on_one(results):
+    first, second = results["nan_on_one_rank"]
+    assert first == second and first["curriculum/skipped"] == 3
+
+
 def test_rank_zeros_state_resumes_both_ranks(results):
     first, second = results["resume_from_rank_zero"]
     assert first["resumed"] == first["whole"] and second["resumed"] == second["whole"]
@@ -49,7 +54,6 @@ def test_rank_zeros_state_resumes_both_ranks(results):
         ("same_record_again", "already holds another run"),
         ("seed_plus_rank", "seed was 0 and is now 1"),
         ("feedback_behind_the_loaders_back", "drifted"),
-        ("nan_on_one_rank", "loss=nan"),
         ("metric_missing_on_one_rank", "needs 'loss_after'"),
         ("vector_on_one_rank", "On rank 1: Feedback got loss="),
     ],

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import syllabi as sy
 from adapters.loader_helpers import TASK_OF, TASKS, new_loader, train
-from syllabi.adapters._data.rows import Rows, row_tasks, spread
+from syllabi.adapters._data.rows import Place, Rows, row_tasks, spread
 from syllabi.adapters.dataloader import CurriculumLoader
 
 RECORDS = [{"level": task, "row": row} for row, task in enumerate(TASK_OF)]
@@ -21,14 +21,14 @@ RECORDS = [{"level": task, "row": row} for row, task in enumerate(TASK_OF)]
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 100), st.integers(0, 70))))
 def test_rows_depend_only_on_the_seed_the_task_and_the_rows_taken(requests):
     rows = Rows(RECORDS, TASKS, TASK_OF, seed=3)
-    streams = [Rows(RECORDS, TASKS, TASK_OF, seed=3).take(task, 0, 170) for task in range(3)]
+    streams = [Rows(RECORDS, TASKS, TASK_OF, seed=3)._stream(task, 0, 170) for task in range(3)]
     for task, taken, count in requests:
-        assert rows.take(task, taken, count) == streams[task][taken : taken + count]
+        assert rows._stream(task, taken, count) == streams[task][taken : taken + count]
 
 
 def test_the_order_is_the_same_in_every_release_and_differs_by_seed():
-    assert Rows(RECORDS, TASKS, TASK_OF, seed=0).take(1, 28, 4) == [7, 16, 19, 61]
-    assert Rows(RECORDS, TASKS, TASK_OF, seed=1).take(1, 28, 4) != [7, 16, 19, 61]
+    assert Rows(RECORDS, TASKS, TASK_OF, seed=0).take(1, Place(28), 4)[0] == [7, 16, 19, 61]
+    assert Rows(RECORDS, TASKS, TASK_OF, seed=1).take(1, Place(28), 4)[0] != [7, 16, 19, 61]
 
 
 @pytest.mark.parametrize(

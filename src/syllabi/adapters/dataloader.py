@@ -1,7 +1,8 @@
 """A curriculum over any map-style dataset, for a training loop of your own."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._data.rows import PerRow
@@ -47,6 +48,7 @@ class CurriculumLoader:
         self.dataset = dataset
         self.curriculum = curriculum
         self.steps = steps
+        self.batch_size = batch_size
         self._ledger = Ledger(curriculum, record, Ranks(process_group))
         self._batches = Batches(
             dataset, self._ledger, task_of, batch_size, mixed, num_workers, collate_fn, options
@@ -59,13 +61,27 @@ class CurriculumLoader:
             raise TypeError("This CurriculumLoader has no end. Give it steps=.")
         return self.steps
 
+    @property
+    def sampler(self) -> NoReturn:
+        """Refused, with the cure, to whatever would rebuild this loader as a `DataLoader`."""
+        raise AttributeError(
+            "A CurriculumLoader has no sampler, and shares its batches among the ranks itself. To "
+            "resume, do not skip batches: load its state_dict(), as Accelerate does after "
+            "accelerator.register_for_checkpointing(loader)."
+        )
+
+    batch_sampler = sampler
+
     def __iter__(self) -> Iterator[tuple[Draw, Any]]:
         ledger, batches = self._ledger, self._batches
         self._iterators += 1
         mine = self._iterators
-        left = self.steps and max(0, self._pass_began + self.steps - ledger.steps_done)
+        if self.steps and ledger.steps_done >= self._pass_began + self.steps:
+            self._pass_began = ledger.steps_done  # the last pass was left on its last batch
+        left = self.steps and self._pass_began + self.steps - ledger.steps_done
+        on_device = _accelerators_placement()
         for batch in batches.stream(left, seed_sparingly=True):
-            yield batches.advance(), batch
+            yield batches.advance(), on_device(batch)
             if mine != self._iterators:
                 raise InputError(
                     "This iterator is out of date: the loader has since loaded a state or begun "
@@ -84,7 +100,11 @@ class CurriculumLoader:
 
     def probe(self, draw: Draw) -> Any:
         """The fresh batch on which to measure `probe_loss` and `probe_loss_after` for `draw`."""
-        return self._batches.rebuild(self.curriculum.probe(draw))[0]
+        return _accelerators_placement()(self._batches.rebuild(self.curriculum.probe(draw))[0])
+
+    def figures(self) -> dict[str, float]:
+        """Where the curriculum stands, as numbers for your logger."""
+        return self._ledger.figures()
 
     def finish(self) -> None:
         """Close the record after a `break`. The end of a pass does so itself."""
@@ -99,3 +119,12 @@ class CurriculumLoader:
         self._ledger.load_state_dict(state)
         self._pass_began = state.get("pass_began", 0)
         self._iterators += 1
+
+
+def _accelerators_placement() -> Callable[[Any], Any]:
+    """`Accelerator.prepare` hands this loader back untouched, so it moves its own batches."""
+    accelerate = sys.modules.get("accelerate")
+    if accelerate and accelerate.state.is_initialized():
+        device = accelerate.PartialState().device
+        return lambda batch: accelerate.utils.send_to_device(batch, device)
+    return lambda batch: batch

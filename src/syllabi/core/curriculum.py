@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from syllabi.core import encoding
-from syllabi.core.draws import Draw, OpenDraws, chance
+from syllabi.core.draws import Draw, OpenDraws, Silence, chance
 from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.core.tasks import Tasks
@@ -16,10 +16,15 @@ from syllabi.core.versions import as_stored, check_format
 
 FORMAT = 1
 
+_MOST_SILENT_NAMED = 20
 _FEEDBACK_CALLS = {"training": "observe(draw, ...)", "validation": "report({task: {...}})"}
 
 
-class NotFiniteError(InputError):
+class BadValueError(InputError):
+    """One value of a metric cannot be used. An adapter skips it, and training goes on."""
+
+
+class NotFiniteError(BadValueError):
     """A metric is NaN or infinite."""
 
 
@@ -27,7 +32,8 @@ class Curriculum:
     """Chooses the task to train on next, following `syllabus`.
 
     It owns its randomness and touches no global generator. If the syllabus needs feedback and has
-    had none after `warn_after` draws, it warns once; `None` turns that off.
+    had none after `warn_after` draws, it warns once, as it does of a task that falls silent.
+    `None` turns these warnings off.
     """
 
     def __init__(
@@ -53,6 +59,7 @@ class Curriculum:
         self.needs = _checked_needs(syllabus)
         self._open = OpenDraws([])
         self._unheard = {kind for kind in _FEEDBACK_CALLS if getattr(self.needs, kind)}
+        self._named_silent: set[int] = set()
         self._checked = b"", np.empty(0)  # the last distribution, and its running sum
         self._state = State(tasks, np.random.Generator(np.random.PCG64(self.seed)))
         syllabus.start(self._state)
@@ -84,6 +91,10 @@ class Curriculum:
         draw = Draw(state.step, self.tasks[index], weights.item(index) / total, seed)
         self._open.toggle(draw.id)
         state.step += 1
+        if self.needs.training:
+            state.silence.drawn(index, draw.prob)
+        if state.silent and self.warn_after is not None:
+            self._warn_of_silent_tasks()
         self.syllabus.after_draw(state)
         return draw
 
@@ -108,9 +119,11 @@ class Curriculum:
             values = self._numbers(metrics, self.needs.training, "observe()")
             cost = _finite("cost", metrics.get("cost", 1.0), "observe()")
             if cost <= 0:
-                raise InputError(f"observe() got cost={cost}. A batch's cost must be above 0.")
+                raise BadValueError(f"observe() got cost={cost}. A batch's cost must be above 0.")
             feedback = Feedback(draw.id, self.tasks.index(draw.task), draw.prob, cost, values)
             self.syllabus.observe(self._state, feedback)
+            self._state.silence.heard(feedback.task_index)
+            self._state.silence.waited(self._state.step - draw.id)
             self._unheard.discard("training")
         self._open.toggle(draw.id)
 
@@ -121,20 +134,25 @@ class Curriculum:
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give one round of validation. Scores of tasks outside `to_evaluate()` are ignored."""
         given = by_index(self.tasks, scores)
+        asked = self.syllabus.to_evaluate(self._state)
         wanted = {
             index: self._numbers(
                 given[index], self.needs.validation, f"report() for {self.tasks[index]}"
             )
-            for index in self.syllabus.to_evaluate(self._state)
+            for index in asked
             if index in given
         }
         if wanted:
+            self._state.silence.validated(wanted, asked, self.probs())
             self.syllabus.report(self._state, wanted)
             self._unheard.discard("validation")
 
     def explain(self) -> str:
         """A sentence: where the syllabus stands, and what it is waiting for."""
-        return self.syllabus.explain(self._state)
+        sentence = self.syllabus.explain(self._state)
+        if silent := listing(self.tasks[index] for index in self._state.silent):
+            return f"{sentence} No feedback is coming for {silent}."
+        return sentence
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, as JSON types."""
@@ -146,6 +164,7 @@ class Curriculum:
             "step": self.step,
             "open": list(self._open.edges),
             "unheard": sorted(self._unheard),
+            "silence": encoding.encode(vars(self._state.silence)),
             # As text, because many JSON readers round 128-bit integers.
             "rng": {**generator, "state": {k: str(v) for k, v in generator["state"].items()}},
             "state": encoding.encode(dict(self._state)),
@@ -167,6 +186,7 @@ class Curriculum:
             generator.state = saved["rng"] | {"state": counters}
             state = State(self.tasks, np.random.Generator(generator), int(saved["step"]))
             state.update(encoding.decode(saved["state"]))
+            state.silence = Silence(**encoding.decode(saved.get("silence", {})))
             syllabus.upgrade_stored_state(state)
             self._weights(syllabus, state)
             restored = int(saved["seed"]), OpenDraws(list(saved["open"])), set(saved["unheard"])
@@ -186,6 +206,8 @@ class Curriculum:
     def _weights(self, syllabus: Syllabus, state: State) -> tuple[np.ndarray, np.ndarray]:
         weights = np.asarray(syllabus.distribution(state), np.float64)
         if weights.shape == (len(self.tasks),):
+            if state.silent and syllabus._traits.yields_to_silence:
+                weights = state.silence.capped(weights)
             content = weights.tobytes()
             if content == self._checked[0]:  # most syllabuses change seldom
                 return weights, self._checked[1]
@@ -230,6 +252,18 @@ class Curriculum:
             f"Call {' and '.join(cures)}.",
             stacklevel=3,
         )
+
+    def _warn_of_silent_tasks(self) -> None:
+        silence, named = self._state.silence, self._named_silent
+        new = set(silence.silent) - named
+        if new and silence.answers and len(named) < _MOST_SILENT_NAMED:
+            named |= new
+            warnings.warn(
+                f"{self._name} is getting no feedback on the task "
+                f"{listing(repr(self.tasks[index]) for index in sorted(new))}, so it cannot tell "
+                "what that is worth. Give its metrics too, or remove the task.",
+                stacklevel=3,
+            )
 
     @property
     def _name(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from syllabi.core.draws import Silence
 from syllabi.core.tasks import Tasks
 from syllabi.core.versions import Rule
 
@@ -43,6 +44,7 @@ class State(dict[str, Any]):
 
     Values are None, numbers, strings, lists, numeric NumPy arrays, or dicts with string keys.
     `step` counts the draws made so far, and `rng` is the syllabus's only source of chance.
+    `silent` lists the tasks whose feedback has stopped coming, by index.
     """
 
     def __init__(self, tasks: Tasks, rng: np.random.Generator, step: int = 0) -> None:
@@ -50,7 +52,12 @@ class State(dict[str, Any]):
         self.tasks = tasks
         self.rng = rng
         self.step = step
+        self.silence = Silence()
         self._derived: dict[str, Any] = {}
+
+    @property
+    def silent(self) -> list[int]:
+        return self.silence.silent
 
     def derived(self, name: str, build: Callable[[], T]) -> T:
         """`build()`, worked out once and never saved: for what the tasks and options determine."""
@@ -63,6 +70,7 @@ class Traits(NamedTuple):
     """What a study or a report needs to know of a kind of syllabus, so as not to ask by name."""
 
     constant: bool = False  # its distribution never changes
+    yields_to_silence: bool = False  # the curriculum caps the share of a task that never reports
     # What to call a fault in a run, and its cure.
     stalled: tuple[str, str] = "the gate stalled", "Loosen the gate, or train for longer."
     still: tuple[str, str] = (

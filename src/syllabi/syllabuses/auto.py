@@ -29,7 +29,10 @@ class Auto(Syllabus, Options):
     better: Direction
     goal: Annotated[Literal["target", "all"] | None, Option("what is to be learned")] = None
 
-    _traits = Traits(stalled=("the climb stalled", "Add easier tasks, or train for longer."))
+    _traits = Traits(
+        yields_to_silence=True,
+        stalled=("the climb stalled", "Add easier tasks, or train for longer."),
+    )
 
     # The same for every problem. A subclass changes them only to measure what each is worth.
     _TRIAL: ClassVar[int] = 100  # scores in which the target may show that it needs no help
@@ -63,6 +66,11 @@ class Auto(Syllabus, Options):
             passed_on = np.cumprod(np.append(1, 1 - hope[above[:-1]]))
             climb[above] = self._CLIMB * passed_on * hope[above]
         return climb + (1 - climb.sum()) * practice
+
+    def after_draw(self, state: State) -> None:
+        if state["on_trial"] and _target_is_silent(state):
+            state["on_trial"] = False
+            _forget(state)
 
     def observe(self, state: State, feedback: Feedback) -> None:
         score = feedback.metrics[self.metric]
@@ -106,7 +114,8 @@ class Auto(Syllabus, Options):
         return self.goal != "all" and state.tasks.kind != "named"
 
     def _within_reach(self, state: State) -> bool:
-        return bool(state["counts"][-1] >= _FIRST_SCORES and state["gaps"][-1] < self._FINISH)
+        known = state["counts"][-1] >= _FIRST_SCORES and not _target_is_silent(state)
+        return bool(known and state["gaps"][-1] < self._FINISH)
 
     def _on_target_alone(self, state: State) -> bool:
         return state["on_trial"] or (self._wants_target(state) and self._within_reach(state))
@@ -138,7 +147,10 @@ class Auto(Syllabus, Options):
     def _hope(self, state: State) -> np.ndarray:
         """Near 1 for a task that is improving, and falling while its draws bring nothing."""
         patience = max(self._PATIENCE, state["clock"] / 4)
-        return 1 / (1 + (state["fruitless"] / patience) ** 2)
+        hope = 1 / (1 + (state["fruitless"] / patience) ** 2)
+        if state.silent:
+            hope[state.silent] = 0
+        return hope
 
 
 _MEMORY = 20  # scores, of any task, over which a running mean fades
@@ -195,7 +207,14 @@ def _flat(state: State) -> bool:
 
 
 def _unmeasured(state: State) -> np.ndarray:
-    return state["counts"] < _first_scores(state)
+    unmeasured = state["counts"] < _first_scores(state)
+    if state.silent:
+        unmeasured[state.silent] = False
+    return unmeasured
+
+
+def _target_is_silent(state: State) -> bool:
+    return len(state.tasks) - 1 in state.silent
 
 
 def _first_scores(state: State) -> np.ndarray:

@@ -56,7 +56,10 @@ class Exp3S(Syllabus, Options):
     epsilon: policies.Epsilon = 0.05
     beta: Annotated[float, Option("a bonus for rarely drawn tasks", at_least=0)] = 0.0
 
-    _traits = Traits(still=("the bandit never left uniform", "Raise eta, or train for longer."))
+    _traits = Traits(
+        yields_to_silence=True,
+        still=("the bandit never left uniform", "Raise eta, or train for longer."),
+    )
 
     @property
     def needs(self) -> Needs:

@@ -1,10 +1,13 @@
 """`check_syllabus`: the rules that every syllabus must keep, as small named checks."""
 
+import contextlib
 import copy
+import functools
 import json
 import pickle
 import random
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +22,7 @@ from syllabi.core.tasks import Tasks
 
 _STEPS = 60
 _ROUND = 5
+_SILENT_STEPS = 400
 
 
 class _BrokenRuleError(Exception):
@@ -29,6 +33,7 @@ def check_syllabus(syllabus: Syllabus, tasks: Tasks | None = None) -> None:
     """Run `syllabus` on made-up feedback, and raise `InputError` if it breaks a rule.
 
     Every metric is given values from 0 to 1. `tasks` is a small grid unless you pass your own.
+    It only warns if a task that never reports would gain by it.
     """
     if tasks is None:
         tasks = Tasks.grid(length=range(1, 5), repeats=range(1, 4))
@@ -46,6 +51,15 @@ def check_syllabus(syllabus: Syllabus, tasks: Tasks | None = None) -> None:
                 f"{type(syllabus).__name__} failed the check {check.__name__}. "
                 + (str(error) if worded else f"It raised {error!r}.")
             ) from error
+    rise = None
+    with contextlib.suppress(Exception):  # a fault that only this longer run meets is not its point
+        rise = _rise_from_silence(copy.deepcopy(syllabus), tasks)
+    if rise:
+        warnings.warn(
+            f"Under {type(syllabus).__name__}, silence raises a task's share: {rise}. Lower the "
+            "weights of the tasks in state.silent, or one bad source can take over a run.",
+            stacklevel=2,
+        )
 
 
 def can_be_copied(syllabus: Syllabus, tasks: Tasks) -> None:
@@ -73,7 +87,7 @@ def never_changes_itself(syllabus: Syllabus, tasks: Tasks) -> None:
         )
 
 
-def leavesglobal_generators_alone(syllabus: Syllabus, tasks: Tasks) -> None:
+def leaves_global_generators_alone(syllabus: Syllabus, tasks: Tasks) -> None:
     """Using one would change the user's training, and would not resume."""
     before = global_generators()
     _run(_new(syllabus, tasks), _STEPS)
@@ -153,7 +167,7 @@ CHECKS = (
     can_be_copied,
     gives_valid_probabilities,
     never_changes_itself,
-    leavesglobal_generators_alone,
+    leaves_global_generators_alone,
     same_seed_gives_same_draws,
     reading_changes_nothing,
     resumes_exactly,
@@ -161,6 +175,26 @@ CHECKS = (
     accepts_partial_rounds,
     accepts_constant_feedback,
 )
+
+
+def _rise_from_silence(syllabus: Syllabus, tasks: Tasks) -> str | None:
+    """How the first task gains if it never reports. A ladder is meant to wait for its rung."""
+
+    def share(value: Callable[..., float], silent: Any) -> float:
+        curriculum = _new(syllabus, tasks)
+        _run(curriculum, _SILENT_STEPS, value, silent=silent)
+        return curriculum.probs().item(0)
+
+    if syllabus._traits.yields_to_silence or _new(syllabus, tasks).stage or not any(syllabus.needs):
+        return None
+    for level in (0.0, 0.5, 1.0):
+        value = functools.partial(lambda level, *key: level, level)
+        heard, unheard = share(value, None), share(value, tasks[0])
+        if unheard > 1.1 * max(heard, 1 / len(tasks)):
+            return (
+                f"{tasks[0]} gets {unheard:.0%} of the draws if it never reports, not {heard:.0%}"
+            )
+    return None
 
 
 def _new(syllabus: Syllabus, tasks: Tasks) -> Curriculum:
@@ -176,27 +210,33 @@ def _run(
     steps: int,
     value: Callable[..., float] = _arbitrary,
     coverage: float = 1.0,
+    silent: Any = None,
 ) -> list[Draw]:
     draws = []
     for _ in range(steps):
         draws.append(curriculum.sample())
         curriculum.probe(draws[-1])
-        _answer(curriculum, draws[-1], value, coverage)
+        _answer(curriculum, draws[-1], value, coverage, silent)
     return draws
 
 
 def _answer(
-    curriculum: Curriculum, draw: Draw, value: Callable[..., float], coverage: float = 1.0
+    curriculum: Curriculum,
+    draw: Draw,
+    value: Callable[..., float],
+    coverage: float = 1.0,
+    silent: Any = None,
 ) -> None:
     """Give feedback that depends only on the draw's id, so that any run can be repeated."""
     training, validation = curriculum.needs
-    curriculum.observe(draw, **{name: value(draw.id, name) for name in training})
+    if draw.task != silent:
+        curriculum.observe(draw, **{name: value(draw.id, name) for name in training})
     if (draw.id + 1) % _ROUND == 0:
         curriculum.report(
             {
                 task: {name: value(draw.id, str(task), name) for name in validation}
                 for task in curriculum.to_evaluate()
-                if _arbitrary(draw.id, str(task)) < coverage
+                if task != silent and _arbitrary(draw.id, str(task)) < coverage
             }
         )
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from syllabi.core.errors import InputError
+from syllabi.core.curriculum import BadValueError
 from syllabi.core.options import Option, Options
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.syllabus import Feedback, Needs, State, Syllabus, Traits
 from syllabi.syllabuses import policies
 
 # What each signal reads on a task solved half the time. Starting there gets every task tried.
@@ -32,6 +32,8 @@ class Learnability(Syllabus, Options):
     epsilon: policies.Epsilon = 0.1
     temperature: policies.Temperature = None
 
+    _traits = Traits(yields_to_silence=True)
+
     @property
     def needs(self) -> Needs:
         return Needs(training=(self.signal,))
@@ -50,7 +52,7 @@ class Learnability(Syllabus, Options):
         value = feedback.metrics[self.signal]
         if value < 0 or (self.signal == "success" and value > 1):
             allowed = "from 0 to 1" if self.signal == "success" else "at least 0"
-            raise InputError(f"Learnability: {self.signal} must be {allowed}; got {value}.")
+            raise BadValueError(f"Learnability: {self.signal} must be {allowed}; got {value}.")
         means = state["means"]
         means[feedback.task_index] += self.alpha * (value - means[feedback.task_index])
 

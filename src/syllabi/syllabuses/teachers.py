@@ -8,7 +8,7 @@ import numpy as np
 
 from syllabi.core.options import Option, Options
 from syllabi.core.scoring import Direction, Metric
-from syllabi.core.syllabus import Needs, State, Syllabus
+from syllabi.core.syllabus import Needs, State, Syllabus, Traits
 from syllabi.syllabuses import policies
 
 Scores = Mapping[int, Mapping[str, float]]
@@ -20,6 +20,8 @@ class _Scored(Syllabus, Options):
 
     metric: Metric
     better: Direction
+
+    _traits = Traits(yields_to_silence=True)
 
     @property
     def needs(self) -> Needs:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from syllabi.adapters._data.fetching import Fetcher, Order
-from syllabi.adapters._data.rows import PerRow, Rows, spread, stable_generator
+from syllabi.adapters._data.rows import PerRow, Place, Rows, spread, stable_generator
 from syllabi.adapters._shared.ledger import Entry, Ledger
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, check_number, listing
@@ -50,7 +50,7 @@ class Batches:
         self._mixed = mixed
         self._fetcher = Fetcher(dataset, collate_fn, num_workers, options)
         self._rows = Rows(dataset, curriculum.tasks, task_of, curriculum.seed, mixed=mixed)
-        self._dealt: dict[int, tuple[dict[int, int], list[int]]] = {}  # counts by task, and rows
+        self._dealt: dict[int, tuple[dict[int, Place], list[int]]] = {}  # by draw, with its rows
         ledger.data = self
 
     def stream(self, steps: int | None = None, seed_sparingly: bool = False) -> Iterator[Any]:
@@ -75,8 +75,8 @@ class Batches:
     def advance(self) -> Draw:
         """Count the current draw as trained, and return it. A resumed run will not repeat it."""
         draw = self.current
-        for index, count in self._dealt.pop(draw.id)[0].items():
-            self._rows.taken[index] += count
+        for index, place in self._dealt.pop(draw.id)[0].items():
+            self._rows.places[index] = place
         self.ledger.settle(draw)
         self.ledger.trained([draw])
         return draw
@@ -108,7 +108,7 @@ class Batches:
             )
 
     def _orders(self, steps: int | None, seed_sparingly: bool) -> Iterator[Order]:
-        ledger, total, taken = self.ledger, self.rows_per_draw, list(self._rows.taken)
+        ledger, total, places = self.ledger, self.rows_per_draw, list(self._rows.places)
         rank, size = ledger.ranks.rank, ledger.ranks.size
         entries = itertools.chain(list(ledger.in_flight.values()), iter(self._draw, None))
         for draw, (probs,) in itertools.islice(entries, steps):
@@ -116,11 +116,11 @@ class Batches:
             counts = {task: total} if probs is None else spread(probs, total, draw.seed)
             rows = []
             for index, count in counts.items():
-                rows += self._rows.take(index, taken[index], count)
-                taken[index] += count
+                more, places[index] = self._rows.take(index, places[index], count)
+                rows += more
             if probs is not None:  # or each rank and micro-batch would get only some of the tasks
                 stable_generator(draw.seed).shuffle(rows)
-            self._dealt[draw.id] = counts, rows
+            self._dealt[draw.id] = {index: places[index] for index in counts}, rows
             watched = task if seed_sparingly and probs is None else None
             yield from self._share(draw.seed, rows, watched, rank, size)
 

@@ -3,9 +3,10 @@
 `splits` turns data into tasks.
 """
 
+import random
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -55,13 +56,22 @@ class RowTasks(Sequence[Any]):
         return [repr(self.tasks[index]) for index in np.flatnonzero(self.counts() == 0).tolist()]
 
 
+class Place(NamedTuple):
+    """How far a task's stream is used. `owed` were put off, as their batch already held them."""
+
+    taken: int = 0
+    owed: tuple[int, ...] = ()
+
+
 class Rows(Rule):
     """A dataset's row numbers by task, in 8 bytes a row.
 
     Each task's rows form an endless stream, one shuffle after another, fixed by `seed`. So the
-    whole state is `taken`, in which the caller counts each task's rows as it uses them.
+    whole state is `places`, which the caller moves on as it uses each task's rows.
     `identity` is whatever else a saved state must match.
     """
+
+    rule_version = 2  # in version 1, a batch that spanned two shuffles could hold a row twice
 
     def __init__(
         self, dataset: Any, tasks: Tasks, task_of: PerRow, seed: int, **identity: Any
@@ -75,7 +85,7 @@ class Rows(Rule):
                 f"No row has the task {listing(by_row.empty_tasks())}. Remove it from the "
                 "curriculum's tasks, or give it rows."
             )
-        self.taken = [0] * len(tasks)
+        self.places = [Place()] * len(tasks)
         checksum = zlib.crc32(np.ascontiguousarray(indices).data)
         self._identity = {"rows": len(indices), "checksum of task_of": checksum, **identity}
         self._sizes: list[int] = self.counts.tolist()
@@ -84,8 +94,38 @@ class Rows(Rule):
         self._shuffled = np.empty_like(self._rows)
         self._shuffle_held: dict[int, int] = {}  # the lap, by task
 
-    def take(self, task_index: int, taken: int, count: int) -> list[int]:
-        """The next `count` rows of a task, once `taken` of its rows have been used."""
+    def take(
+        self, task_index: int, place: Place, count: int, beside: Collection[int] = ()
+    ) -> tuple[list[int], Place]:
+        """The `count` rows of a task that follow `place`, and the place after them.
+
+        None repeats, or is among the task's rows `beside` them in the batch, if there are enough.
+        """
+        size, (taken, owed) = self._sizes[task_index], place
+        within_a_lap = not owed and not beside and taken % size + count <= size
+        if within_a_lap or self.rule_version < 2:
+            return self._stream(task_index, taken, count), Place(taken + count)
+        repeats = size < count + len(beside)
+        rows: list[int] = []
+        put_off, held, ahead = [], set(beside), list(owed)
+        while len(rows) < count:
+            read = taken + len(rows) + len(put_off)
+            for row in ahead or self._stream(task_index, read, count - len(rows)):
+                fits = len(rows) < count and (repeats or row not in held)
+                (rows if fits else put_off).append(row)
+                held.add(row)
+            ahead = []
+        return rows, Place(taken + count, tuple(put_off))
+
+    def sample(self, task_index: int, seed: int, count: int) -> list[int]:
+        """`count` rows of a task, chosen by `seed`, apart from its stream."""
+        size = self._sizes[task_index]
+        offsets = stable_generator(seed).randint(size, size=count)
+        if self.rule_version >= 2 and count <= size:
+            offsets = np.array(random.Random(seed).sample(range(size), count))
+        return self._rows[self._starts[task_index] + offsets].tolist()
+
+    def _stream(self, task_index: int, taken: int, count: int) -> list[int]:
         start, size = self._starts[task_index], self._sizes[task_index]
         rows: list[int] = []
         while len(rows) < count:
@@ -99,18 +139,18 @@ class Rows(Rule):
             rows += self._shuffled[start + offset : start + end].tolist()
         return rows
 
-    def sample(self, task_index: int, seed: int, count: int) -> list[int]:
-        """`count` rows of a task, chosen independently by `seed`, apart from its stream."""
-        offsets = stable_generator(seed).randint(self._sizes[task_index], size=count)
-        return self._rows[self._starts[task_index] + offsets].tolist()
-
     def state_dict(self) -> dict[str, Any]:
         """What a saved state must match to mean the same rows, and how many are used."""
-        return {"data": with_version(self, self._identity), "taken": list(self.taken)}
+        return {
+            "data": with_version(self, self._identity),
+            "taken": [place.taken for place in self.places],
+            "owed": {str(task): list(p.owed) for task, p in enumerate(self.places) if p.owed},
+        }
 
     def load_state_dict(self, state: Mapping[str, Any], seed: int) -> None:
         """Carry on from `state_dict()`, in the order of rows that it was saved under."""
-        self.taken = [int(count) for count, _ in zip(state["taken"], self.counts, strict=True)]
+        counts, owed = zip(range(len(self.places)), state["taken"], strict=True), state["owed"]
+        self.places = [Place(int(count), tuple(owed.get(str(task), ()))) for task, count in counts]
         self.seed, self.rule_version = seed, stored_version(self, state["data"])
         self._shuffle_held.clear()
 

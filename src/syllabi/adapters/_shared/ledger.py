@@ -5,16 +5,18 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from syllabi.adapters._shared.hosts import figures
 from syllabi.adapters._shared.ranks import Ranks, combine, numbers
+from syllabi.adapters._shared.screening import LARGEST, Screen, unusable
 from syllabi.adapters.recording import Recorder
-from syllabi.core.curriculum import Curriculum, by_index
+from syllabi.core.curriculum import BadValueError, Curriculum, by_index
 from syllabi.core.draws import Draw
 from syllabi.core.encoding import differences
-from syllabi.core.errors import InputError, check_number
+from syllabi.core.errors import InputError
 from syllabi.core.measuring import FROM_LOSS
 from syllabi.core.versions import upgraded
 
-FORMAT = 1
+FORMAT = 2
 
 T = TypeVar("T")
 
@@ -47,6 +49,7 @@ class Ledger:
         ledger.report(scores)
         ledger.finish()
 
+    Feedback that cannot be used is skipped and counted, and never ends a run that has had some.
     Every rank must call `begin`, `observe` and `report`. In a saved state, the draws in flight
     stand under the key `saved_as`.
     """
@@ -71,6 +74,7 @@ class Ledger:
         self.in_flight: dict[int, Entry] = {}  # by the draw's id, oldest first
         self.steps_done = 0
         self._saved_as = saved_as
+        self._screen = Screen()
 
     def begin(self, **same: Any) -> None:
         """Open the record, and see that the ranks agree on their state and on `same`."""
@@ -86,7 +90,10 @@ class Ledger:
 
     def draw(self, *notes: Any) -> Entry:
         """Draw a task. It stays in flight, and so in checkpoints, until it is settled."""
+        self.curriculum._state.silence.waited(len(self.in_flight))
         draw = self.curriculum.sample()
+        if self.curriculum._state.silent:  # even where a host has turned the other warning off
+            self.curriculum._warn_of_silent_tasks()
         entry = self.in_flight[draw.id] = Entry(draw, list(notes))
         return entry
 
@@ -98,11 +105,32 @@ class Ledger:
         """Count one training step on these draws."""
         self.steps_done += 1
         if self.record:
-            self.record.trained([draw.task for draw in draws], cost)
+            self.record.trained([draw.task for draw in draws], _chargeable(cost))
 
     def tell(self, draw: Draw, metrics: Mapping[str, Any]) -> None:
         """Give feedback that is the same on every rank."""
-        self.curriculum.observe(draw, **metrics)
+        needed = self.curriculum.needs.training
+        values = numbers(metrics, (*needed, "cost")) if needed else {}
+        try:
+            if cause := unusable(values, values):
+                raise BadValueError(cause)
+            self.curriculum.observe(draw, **{**metrics, **values})
+        except BadValueError as fault:
+            self.skip(draw, str(fault).rstrip("."))
+        else:
+            self._screen.used["training"] += 1
+            self._screen.watch_gain(values, needed)
+
+    def skip(self, draw: Draw, reason: str) -> None:
+        """Count a draw that has no usable feedback, if it needed any. Call it on every rank."""
+        if self.curriculum.needs.training:
+            waiting = self.curriculum._state.silence.lag or 0
+            self._screen.skip("training", f"{reason}, on the task {draw.task}", 3 * waiting)
+
+    def figures(self) -> dict[str, float]:
+        """Where the curriculum stands, and how much feedback was skipped, for a logger."""
+        skipped = sum(self._screen.skipped.values())
+        return figures(self.curriculum) | {"curriculum/skipped": float(skipped)}
 
     def observe(self, draw: Draw, /, **metrics: Any) -> None:
         """Give this rank's feedback on a step that was counted at a cost of 1.
@@ -117,12 +145,10 @@ class Ledger:
         names = (*needed, "cost", "forward_cost")
         values = combine(self._gather(lambda: numbers(metrics, names), draw=(draw.id, draw.task)))
         cost = values.get("cost", 1.0)
-        check_number("observe()", "cost", cost, above=0)
         forward = values.get("forward_cost", cost * len(FROM_LOSS.intersection(needed)))
-        check_number("observe()", "forward_cost", forward, at_least=0)
         self.tell(draw, _unread(metrics, names) | values)
         if self.record:
-            self.record.charge(training=cost - 1, forward=forward)
+            self.record.charge(training=_chargeable(cost) - 1, forward=_chargeable(forward))
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give this rank's validation. Each task is averaged over the ranks that scored it."""
@@ -139,15 +165,23 @@ class Ledger:
             tasks[index]: combine([share[index] for share in shares if index in share])
             for index in sorted(set().union(*shares))
         }
-        self.curriculum.report(merged)
+        needed = self.curriculum.needs.validation
+        faults = {t: cause for t in asked if (cause := unusable(merged.get(t, {}), needed))}
+        self.curriculum.report({t: metrics for t, metrics in merged.items() if t not in faults})
+        self._screen.used["validation"] += len(merged.keys() & asked) - len(faults)
+        for metrics in merged.values():
+            metrics["cost"] = _chargeable(metrics.get("cost", 1.0))
         if self.record:
             self.record.evaluated(merged, asked)
+        for task, cause in faults.items():
+            self._screen.skip("validation", f"{cause}, on the task {task}", 9 * (len(asked) - 1))
 
     def finish(self) -> None:
         """Close the record, if there is one. Training may still go on afterwards."""
         if self.record:
             self._begin_record()
             self.record.finish()
+        self._screen.finish()
 
     def state_dict(self) -> dict[str, Any]:
         """The curriculum, the rows used, the draws in flight and the record, as JSON types."""
@@ -161,12 +195,13 @@ class Ledger:
                 [draw.id, index(draw.task), draw.prob, draw.seed, *notes]
                 for draw, notes in self.in_flight.values()
             ],
+            "feedback": self._screen.state_dict(),
             "record": self.record and self.record.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state_dict()`, on every rank. A state that is refused changes nothing."""
-        state = upgraded("This state", state)
+        state = upgraded("This state", state, _from_format_1)
         if "curriculum" not in state:
             raise InputError(
                 "This state is not a loader's or a wrapper's. Save their state_dict()."
@@ -185,7 +220,8 @@ class Ledger:
                 number: Entry(Draw(number, self.curriculum.tasks[index], prob, seed), notes)
                 for number, index, prob, seed, *notes in state[self._saved_as]
             }
-            steps_done = int(state.get("steps_done", 0))
+            steps_done = int(state["steps_done"])
+            screen = Screen(state["feedback"])
             if self.record:
                 self.record.load_state_dict(state["record"])
         except (LookupError, TypeError, ValueError) as error:
@@ -197,7 +233,7 @@ class Ledger:
             raise InputError(
                 f"This state is damaged, or from another adapter ({error!r}). Load an earlier one."
             ) from error
-        self.in_flight, self.steps_done = in_flight, steps_done
+        self.in_flight, self.steps_done, self._screen = in_flight, steps_done, screen
 
     def _data_state(self) -> dict[str, Any]:
         return self.data.state_dict() if self.data else {}
@@ -217,6 +253,16 @@ class Ledger:
             same["draws"] = self.curriculum.step
             same["checksum of the distribution"] = zlib.crc32(self.curriculum.probs().tobytes())
         return self.ranks.gather(begin_and_read, same)
+
+
+def _from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    # That release skipped nothing, so every step had given usable feedback.
+    steps = state.get("steps_done", 0)
+    return {**state, "steps_done": steps, "owed": {}, "feedback": {"used": {"training": steps}}}
+
+
+def _chargeable(cost: float) -> float:
+    return cost if 0 <= cost <= LARGEST else 0.0
 
 
 def _unread(metrics: Mapping[str, Any], read: Collection[str]) -> dict[str, float]:

@@ -101,10 +101,13 @@ class PromptGroups:
             yield from itertools.repeat(batch, self._repeats)
 
     def _draw(self) -> Entry:
-        entry, taken = self._ledger.draw(), self._rows.taken
+        groups = self._groups
+        entry, places = self._ledger.draw(), self._rows.places
+        generation = groups[len(groups) - len(groups) % self.prompts :]
+        beside = {row for draw, (row, _) in generation if draw.task == entry.draw.task}
         index = self._ledger.curriculum.tasks.index(entry.draw.task)
-        entry.notes[:] = *self._rows.take(index, taken[index], 1), False
-        taken[index] += 1
+        (row,), places[index] = self._rows.take(index, places[index], 1, beside)
+        entry.notes[:] = row, False
         return entry
 
     def _retire(self, position: int) -> None:

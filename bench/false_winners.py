@@ -1,25 +1,81 @@
-"""How often the verdict names a winner: among six identical syllabuses, and when one is faster.
+"""How often the verdict names a winner among syllabuses that do not differ.
 
-python bench/false_winners.py [STUDIES]
+python bench/false_winners.py [logs|families] [STUDIES]
 """
 
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from simulated import FINAL, TIMED, Grid, decay, decides, judged, make_run, print_table
 
-from syllabi.core.scoring import SETTINGS, Scoring, Setting
-from syllabi.curves.stats.comparisons import Contest, hold_contests
-from syllabi.curves.stats.measures import Panel
-from syllabi.curves.table import Curves, Run
+from syllabi.core.scoring import Scoring
+from syllabi.curves.table import Run
+
+
+def every(
+    *gaps: int, first: tuple[int, int] = (0, 0), last: tuple[int, int] = (1000, 1000)
+) -> Grid:
+    return lambda _, arm: np.arange(first[arm], last[arm] + 1.0, gaps[arm])
+
+
+def ragged(rng: np.random.Generator, arm: int) -> np.ndarray:
+    """Each run has its own times and its own length, and one syllabus has far more of both."""
+    end = rng.uniform(*[(500, 800), (800, 1000)][arm])
+    return np.unique(rng.uniform(0, end, (8, 60)[arm]).round())
+
+
+@dataclass(frozen=True)
+class Logs:
+    """Two syllabuses that learn alike, logged in different ways."""
+
+    grid: Grid
+    noise: float = 0.2  # the log deviation of each score
+    stops: bool = False  # at its first score past the line
+    solved_for: int = 1
+    groups: int = 1
+
+    def draw(self, rng: np.random.Generator, seeds: int) -> Iterator[Run]:
+        for group, arm, seed in np.ndindex(self.groups, 2, seeds):
+            steps = self.grid(rng, arm)
+            scores = decay(steps, rng.lognormal(np.log(550 - 100 * group), 0.15))
+            scores *= rng.lognormal(0, self.noise, len(steps))
+            passed = np.flatnonzero(scores < TIMED.solved)
+            kept = slice(passed[0] + 1 if self.stops and len(passed) else None)
+            name = str(group) if self.groups > 1 else None
+            yield make_run(("none", "a")[arm], seed, steps[kept], scores[kept], group=name)
+
+
+LOGS = {
+    "The same grid": Logs(every(50, 50)),
+    "Every 250 and every 10 steps": Logs(every(250, 10)),
+    "The same, with no noise": Logs(every(250, 10), noise=0),
+    "The same, with `--solved-for 3`": Logs(every(250, 10), solved_for=3),
+    "Every 100 and every 10, stopped once solved": Logs(every(100, 10), stops=True),
+    "Every 200, but 100 apart": Logs(every(200, 200, first=(0, 100))),
+    "600 and 1,000 steps long": Logs(every(50, 50, last=(600, 1000))),
+    "Every run with its own grid and length": Logs(ragged),
+    "Three groups, and over all": Logs(every(50, 50), groups=3),
+}
+
+
+def false_winners(name: str, scoring: Scoring, raced: bool, studies: int) -> str:
+    logs, rng = LOGS[name], np.random.default_rng([zlib.crc32(name.encode()), raced])
+    needs_line = logs.stops or logs.solved_for > 1
+    if (needs_line and scoring is FINAL) or (raced and logs.groups > 1):
+        return ""
+    source = {"max_seeds": 24 if raced else None, "grouped_by": "env" if logs.groups > 1 else None}
+    drawn = (list(logs.draw(rng, 24 if raced else 10)) for _ in range(studies))
+    return str(sum(decides(judged(runs, scoring, logs.solved_for, **source)) for runs in drawn))
+
 
 LABELS = ("none", "uniform", "a", "b", "c", "d")
-BASELINES: dict[Setting, str] = {"target": "none", "multi": "uniform"}
-SEEDS = (3, 5, 6, 10)
-BUDGET = 100.0
+STEPS = np.arange(101.0)
 
-# A scenario draws each run's compute to solve, shaped (settings, syllabuses, seeds).
-Scenario = Callable[[np.random.Generator, tuple[int, int, int]], np.ndarray]
+# Draws each run's steps to solve, shaped (syllabuses, seeds, settings).
+Times = Callable[[np.random.Generator, tuple[int, int, int]], np.ndarray]
 
 
 def spread(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
@@ -27,86 +83,66 @@ def spread(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
 
 
 def with_seed_effect(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-    return spread(rng, shape) * rng.lognormal(0, 0.4, shape[-1])
+    return spread(rng, shape) * rng.lognormal(0, 0.4, (shape[1], 1))
 
 
 def mostly_unsolved(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
     return rng.lognormal(np.log(120), 0.6, shape)
 
 
-def early_or_never(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-    return np.where(rng.random(shape) < 0.5, rng.lognormal(np.log(20), 0.05, shape), np.inf)
-
-
 def erratic(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
     """Equal means, but "a" varies far more: a case in which a permutation test is not exact."""
     times = spread(rng, shape)
-    mean = np.log(30) + (0.2**2 - 0.5**2) / 2
-    times[:, LABELS.index("a")] = rng.lognormal(mean, 0.5, times[:, 0].shape)
+    times[LABELS.index("a")] = rng.lognormal(np.log(30) + (0.2**2 - 0.5**2) / 2, 0.5, shape[1:])
     return times
 
 
-def twofold(scenario: Scenario) -> Scenario:
-    def draw(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-        times = scenario(rng, shape)
-        times[0, LABELS.index("a")] /= 2
-        return times
-
-    return draw
-
-
-def simulate(times: np.ndarray, ends: np.ndarray) -> list[Contest]:
-    """The headline's comparisons, for runs that are followed until `ends`."""
-    runs = []
-    for syllabus, seed in np.ndindex(ends.shape):
-        solved_at, end = times[:, syllabus, seed], ends[syllabus, seed]
-        at = np.unique(np.minimum(np.r_[0, solved_at, end], end))
-        columns = {s: 2.0 * (at < t) for s, t in zip(SETTINGS, solved_at, strict=True)}
-        runs.append(Run(LABELS[syllabus], seed, "finished", columns | {"compute": at}))
-    curves, scoring = Curves("simulated", LABELS, runs), Scoring("error", "lower", solved=1)
-    return hold_contests([Panel(curves, scoring, s, "compute") for s in SETTINGS], BASELINES)
+FAMILIES: dict[str, tuple[Times, float]] = {
+    "20% spread": (spread, 1),
+    "20% spread, and 40% between seeds": (with_seed_effect, 1),
+    "62% of runs unsolved": (mostly_unsolved, 1),
+    "Equal means, but one has 50% spread": (erratic, 1),
+    "One twice as fast, 20% spread": (spread, 2),
+    "One twice as fast, and 40% between seeds": (with_seed_effect, 2),
+}
 
 
-def measure(scenario: Scenario, uneven: bool, seeds: int, studies: int) -> np.ndarray:
-    """The shares of studies that decide anything, name "a" the winner, and cover a ratio of 1."""
-    rng, outcomes = np.random.default_rng(seeds), []
+def family(times: Times, speedup: float, seeds: int, studies: int) -> list[str]:
+    """How many studies decide, and in how many the interval of "a" covers its true speed-up."""
+    rng, decided, covered = np.random.default_rng(seeds), 0, 0
     for _ in range(studies):
-        ends = np.full((len(LABELS), seeds), BUDGET)
-        if uneven:
-            ends *= np.linspace(1, 0.3, len(LABELS))[:, None] * rng.uniform(0.8, 1, ends.shape)
-        contests = simulate(scenario(rng, (len(SETTINGS), *ends.shape)), ends)
-        a = next(contest for contest in contests if contest.syllabus == "a")
+        drawn = times(rng, (len(LABELS), seeds, 2))
+        drawn[LABELS.index("a"), :, 0] /= speedup
+        runs = [
+            make_run(LABELS[arm], seed, STEPS, *(decay(STEPS, t) for t in drawn[arm, seed]))
+            for arm, seed in np.ndindex(len(LABELS), seeds)
+        ]
+        judgement = judged([replace(run, state="finished") for run in runs], TIMED)
+        a = next(contest for contest in judgement.contests if contest.syllabus == "a")
         _, low, high = a.speedup()
-        covered = low is None or high is None or low <= 1 <= high
-        decided = any(contest.result != "undecided" for contest in contests)
-        outcomes.append((decided, a.result == "better", covered))
-    return np.mean(outcomes, axis=0)
+        decided += decides(judgement) if speedup == 1 else a.result == "better"
+        covered += low is None or high is None or low <= speedup <= high
+    return [str(decided), str(covered)]
 
 
-def main(studies: int) -> None:
-    identical = {
-        "20% spread": (spread, False),
-        "20% spread, and 40% between seeds": (with_seed_effect, False),
-        "62% of runs unsolved": (mostly_unsolved, False),
-        "Half solved early, half never": (early_or_never, False),
-        "Followed to between 24% and 100% of the budget": (with_seed_effect, True),
-        "Equal means, but one has 50% spread": (erratic, False),
-    }
-    faster = {name: (twofold(identical[name][0]), False) for name in list(identical)[:2]}
-    null, real = (
-        {name: [measure(*case, n, studies) for n in SEEDS] for name, case in cases.items()}
-        for cases in (identical, faster)
-    )
-    for title, results, index in (
-        ("Any winner or loser named", null, 0),
-        ("Twofold speed-up found", real, 1),
-        ("Speed-up's interval covers the truth", null, 2),
-    ):
-        print(f"\n| {title} | {' | '.join(f'{n} seeds' for n in SEEDS)} |")
-        print("|---|" + "--:|" * len(SEEDS))
-        for name, shares in results.items():
-            print(f"| {name} | {' | '.join(f'{share[index]:.1%}' for share in shares)} |")
+def main(parts: list[str], studies: int) -> None:
+    if "logs" in parts:
+        ways = [(scoring, raced) for raced in (False, True) for scoring in (TIMED, FINAL)]
+        print_table(
+            ["False winners", "Times", "Final scores", "Times, raced", "Final scores, raced"],
+            ([name, *(false_winners(name, *way, studies) for way in ways)] for name in LOGS),
+        )
+    if "families" in parts:
+        print_table(
+            ["Six syllabuses", "Decided, 6 seeds", "Covered", "Decided, 10 seeds", "Covered"],
+            (
+                [name, *family(*case, 6, studies), *family(*case, 10, studies)]
+                for name, case in FAMILIES.items()
+            ),
+        )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000)
+    counts = [int(word) for word in sys.argv[1:] if word.isdigit()]
+    parts = [word for word in sys.argv[1:] if not word.isdigit()]
+    main(parts or ["logs", "families"], counts[0] if counts else 1_000)

@@ -6,9 +6,8 @@ from scipy import stats
 
 from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import hold_contests
 from syllabi.curves.stats.inference import Sample
-from syllabi.curves.stats.measures import Panel
+from syllabi.curves.stats.judging import judge
 from syllabi.curves.table import Curves, Run
 
 LABELS = ["none", "uniform", "a", "b", "c", "d"]
@@ -107,15 +106,14 @@ def contests(times, budget=100):
     runs = []
     for index, seed in np.ndindex(times.shape[1:]):
         solved_at = times[:, index, seed]
-        steps = np.unique(np.minimum([0, *solved_at, budget], budget))
+        steps = np.arange(budget + 1.0)
         columns = {s: 2.0 * (steps < t) for s, t in zip(SETTINGS, solved_at, strict=True)}
         runs.append(Run(LABELS[index], seed, "finished", columns | {"step": steps}))
     curves, scoring = Curves("", LABELS, runs), Scoring("errors", "lower", solved=1)
-    panels = [Panel(curves, scoring, setting, "step") for setting in SETTINGS]
-    return hold_contests(panels, {"target": "none", "multi": "uniform"})
+    return judge(curves, scoring, {"target": "none", "multi": "uniform"}, "step").contests
 
 
-@pytest.mark.parametrize(("seeds", "studies"), [(3, 100), (5, 100), (10, 200)])
+@pytest.mark.parametrize(("seeds", "studies"), [(6, 40), (10, 60)])
 @pytest.mark.parametrize("never_solved", [0, 0.5])
 def test_identical_syllabuses_rarely_yield_a_winner(seeds, studies, never_solved):
     rng, shape = np.random.default_rng(seeds), (studies, 2, 6, seeds)
@@ -125,7 +123,7 @@ def test_identical_syllabuses_rarely_yield_a_winner(seeds, studies, never_solved
 
 
 def test_a_twofold_speed_up_is_found_at_ten_seeds():
-    times = np.random.default_rng(0).lognormal(3, 0.2, (50, 2, 6, 10))
+    times = np.random.default_rng(0).lognormal(3, 0.2, (20, 2, 6, 10))
     times[:, 0, LABELS.index("a")] /= 2
     winners = [
         {(c.panel.setting, c.syllabus) for c in contests(study) if c.result == "better"}

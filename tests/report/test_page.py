@@ -89,9 +89,11 @@ def test_the_page_and_its_tables_fit_a_phone(opened):
     assert max(widths) <= 390
 
 
-def test_the_verdict_comes_first_and_the_study_last(opened):
+def test_one_sentence_and_the_curves_come_first_and_the_study_last(opened):
     sections = opened[0].locator("section").all()
-    assert [s.get_attribute("id") for s in sections[:2]] == ["verdict", "results"]
+    assert [s.get_attribute("id") for s in sections[:2]] == ["verdict", "curves"]
+    assert sections[0].inner_text().startswith("Too few seeds to name a winner")
+    assert sections[0].locator("li").count() == 0
     assert "training.steps\n200" in sections[-1].inner_text()
     assert '"share": 0.1' in sections[-1].inner_text()  # a default of LookBack's
     assert "9.9.9" in sections[-1].inner_text()

@@ -88,7 +88,7 @@ def print_report(report: "Report", console: "Console") -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from syllabi.report.text.tables import tabulate
+    from syllabi.report.weighing import tables_of
 
     def text(content: str, style: str = "") -> Text:
         # Text is never parsed as markup, and a narrow encoding must not lose a finished study.
@@ -103,7 +103,7 @@ def print_report(report: "Report", console: "Console") -> None:
     for finding in report.verdict[1:]:
         say(finding, bullet="- ")
     styles = {"better": "green", "worse": "red"}
-    for table in tabulate(report.summary, report.axis):
+    for table in tables_of(report):
         (first, *middle, last), *rows = table.brief()
         grid = Table(
             Column(first, overflow="fold"),

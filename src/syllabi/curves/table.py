@@ -35,6 +35,8 @@ class Run:
     def curve(self, setting: Setting, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
         """The times and scores of the evaluations that measured `setting`."""
         measured = np.isfinite(self.columns[setting])
+        if measured.all():  # a long run is not copied
+            return self.columns[axis], self.columns[setting]
         return self.columns[axis][measured], self.columns[setting][measured]
 
     def measures(self, setting: Setting) -> bool:
@@ -59,6 +61,7 @@ class Curves:
     notes: Sequence[str] = ()
     seeds_option: str | None = None  # how to ask for more seeds, if this is a study
     grouped_by: str | None = None  # the column that gave each run its group
+    max_seeds: int | None = None  # if seeds 0, 1, 2 and on were added until the verdict was in
 
     @cached_property
     def settings(self) -> list[Setting]:
@@ -74,6 +77,19 @@ class Curves:
     def headline_axis(self) -> Axis:
         """Compute if it is known, because steps flatter a syllabus with costly batches."""
         return "compute" if "compute" in self.axes else "step"
+
+    def by_group(self) -> dict[str | None, "Curves"]:
+        """The runs of each group, with the syllabuses that it has. With no groups, just these."""
+        groups: dict[str | None, list[Run]] = {}
+        for run in self.runs:
+            groups.setdefault(run.group, []).append(run)
+        if groups.keys() <= {None}:
+            return {None: self}
+        return {
+            group: replace(self, runs=runs, labels=[x for x in self.labels if x in present])
+            for group, runs in groups.items()
+            if (present := {run.syllabus for run in runs})
+        }
 
     def runs_of(self, label: str, setting: Setting) -> list[Run]:
         """A syllabus's runs, less those that ended well without ever measuring `setting`."""
@@ -112,19 +128,22 @@ def passes(scores: np.ndarray, scoring: Scoring) -> np.ndarray:
 def infer_endings(curves: Curves, scoring: Scoring) -> Curves:
     """Judge by its length how each run with no recorded ending ended.
 
-    It finished if, on some axis, one more evaluation would take it past the longest run.
+    It finished if, on some axis, one more evaluation would take it past its group's longest run.
     """
     longest = {
-        axis: max((run.last(axis) for run in curves.runs), default=0) for axis in curves.axes
+        group: {axis: max((run.last(axis) for run in own.runs), default=0) for axis in curves.axes}
+        for group, own in curves.by_group().items()
     }
 
     def ending(run: Run) -> State:
-        for axis, end in longest.items():
-            gaps = np.diff(run.columns[axis])
-            if run.last(axis) >= end or (len(gaps) and end - run.last(axis) < gaps[-2:].max()):
+        for axis, end in longest[run.group].items():
+            gaps = np.diff(run.columns[axis][-3:])
+            if run.last(axis) >= end or (len(gaps) and end - run.last(axis) < gaps.max()):
                 return "finished"
-        solved = [passes(run.columns[s], scoring).any() for s in SETTINGS if run.measures(s)]
-        return "stopped" if solved and all(solved) else "unfinished"
+        passed = [passes(run.curve(s, "step")[1], scoring) for s in SETTINGS if run.measures(s)]
+        if all(each.any() for each in passed) and any(each[-1] for each in passed):
+            return "stopped"
+        return "finished" if curves.max_seeds else "unfinished"  # a race must not wait for it
 
     runs = [replace(r, state=ending(r)) if r.state == "unknown" else r for r in curves.runs]
     return replace(curves, runs=runs)

@@ -15,7 +15,7 @@ from syllabi.curves.readers.run_folder import RunKey, holds_runs, read_folder
 from syllabi.report import criteria
 from syllabi.report.text.warnings import Finding, diagnose
 from syllabi.report.weighing import Analysis, Evidence, weigh
-from syllabi.report.writing import Report, write_files
+from syllabi.report.writing import FILES, Report, write_files
 from syllabi.runlog.files import make_writable_folder
 
 
@@ -173,7 +173,7 @@ def _output_folder(sources: Sequence[Any], out: str | os.PathLike[str] | None) -
     elif path and holds_runs(path):
         folder = path
     for given in filter(None, (_lone_path([source]) for source in sources)):
-        for name in "summary.csv", "report.html":
+        for name in FILES:
             if (folder / name).exists() and (folder / name).samefile(given):
                 raise InputError(
                     f"The report would overwrite {given}. Choose another --out folder."

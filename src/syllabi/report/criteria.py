@@ -1,21 +1,15 @@
 """Settles what counts as better, what counts as solved, and which syllabus is the baseline."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from syllabi.core.errors import InputError, check_number, listing, unknown
+from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.scoring import Better, Scoring, Setting
+from syllabi.curves.baselines import USUAL, usual_name
 from syllabi.curves.phrases import quoted
 from syllabi.curves.table import Curves
-from syllabi.report.text.wording import SETTING_PHRASES
-
-_BASELINE_KINDS = {"none": "TargetOnly", "uniform": "Uniform"}
-_PREFERENCE: dict[Setting, tuple[str, str]] = {
-    "target": ("none", "uniform"),
-    "multi": ("uniform", "none"),
-}
+from syllabi.report.text.wording import SETTING_PHRASES, subject
 
 
 def requested_scoring(
@@ -74,34 +68,16 @@ def choose_scoring(
     return Scoring(metric, "higher" if trend > 0 else "lower"), [note] * bool(curves.settings)
 
 
-def choose_baselines(curves: Curves, chosen: str | None) -> tuple[dict[Setting, str], list[str]]:
-    """Each setting's baseline, and a note wherever the usual one is absent."""
-    if chosen is not None:
-        matches = [label for label in curves.labels if label == chosen] or [
-            label for label in curves.labels if label.casefold() == str(chosen).casefold()
-        ]
-        if len(matches) != 1:
-            raise unknown("baseline", chosen, curves.labels)
-        return dict.fromkeys(curves.settings, matches[0]), []
-    baselines, notes = {}, []
-    for setting in curves.settings:
-        usual = _PREFERENCE[setting]
-        label = min(curves.labels, key=lambda label: _rank(curves, label, usual))
-        baselines[setting] = label
-        if _rank(curves, label, usual) > 0 and len(curves.labels) > 1:
-            notes.append(
-                f"There is no {quoted(usual[0])} syllabus, so the baseline "
-                f"{SETTING_PHRASES[setting]} is {quoted(label)}. Choose another with --baseline."
-            )
-    if len(notes) == 2 and len(set(baselines.values())) == 1:
-        notes = [
-            'There is no "none" or "uniform" syllabus, so the baseline is the first, '
-            f"{quoted(curves.labels[0])}. Choose another with --baseline."
-        ]
-    return baselines, notes
-
-
-def _rank(curves: Curves, label: str, names: Sequence[str]) -> float:
-    kind = curves.kinds.get(label) or _BASELINE_KINDS.get(label.casefold())
-    kinds = [_BASELINE_KINDS[name] for name in names]
-    return kinds.index(kind) if kind in kinds else math.inf
+def baseline_notes(curves: Curves, scoring: Scoring, baselines: Mapping[Setting, str]) -> list[str]:
+    """A note wherever a baseline was chosen for want of the usual one."""
+    unusual = {s: x for s, x in baselines.items() if usual_name(curves, x) != USUAL[s][0]}
+    if len(curves.labels) < 2 or not unusual:
+        return []
+    cure = "Choose another with --baseline."
+    if subject(curves, scoring) or (len(unusual) == 2 and len(set(unusual.values())) == 1):
+        return [f"The baseline is taken to be {quoted(unusual['target'])}. {cure}"]
+    return [
+        f"There is no {quoted(USUAL[setting][0])} syllabus, so the baseline "
+        f"{SETTING_PHRASES[setting]} is {quoted(label)}. {cure}"
+        for setting, label in unusual.items()
+    ]

@@ -1,17 +1,25 @@
 """Writes a report's files."""
 
-import dataclasses
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from syllabi.core.errors import InputError
-from syllabi.curves.readers.run_folder import Folder
-from syllabi.curves.readers.spreadsheet import write_sheet
-from syllabi.curves.stats.summary import SummaryRow
-from syllabi.curves.table import COLUMNS
-from syllabi.report.weighing import Analysis, Evidence
+from syllabi.curves.stats.overall import OverallRow
+from syllabi.curves.stats.runs import RunRow, list_runs
+from syllabi.curves.stats.summary import GroupRow, SummaryRow
+from syllabi.report.sheets import write_curves, write_rows
+from syllabi.report.text.markup import as_latex, as_markdown
+from syllabi.report.weighing import Analysis, Evidence, tables_of
+from syllabi.runlog.files import write_atomically
+
+FILES = (  # besides curves.csv and figures/
+    "report.html",
+    "summary.csv",
+    "summary.md",
+    "summary.tex",
+    "summary-runs.csv",
+    "summary-overall.csv",
+)
 
 
 @dataclass(frozen=True)
@@ -25,36 +33,31 @@ class Report(Analysis):
         return self._excerpt
 
 
-def write_files(evidence: Evidence, out: Path) -> Report:
-    """Write the report on `evidence` into the folder `out`, which must exist."""
+def write_files(evidence: Evidence, out: Path, *, with_curves: bool = False) -> Report:
+    """Write the report into the folder `out`. A study's has curves.csv even without asking."""
     from syllabi.report.render.page import write_page  # so that `analyse` loads no chart library
 
     try:
-        if evidence.folder:
-            write_sheet(out / "curves.csv", COLUMNS, _curve_rows(evidence.folder))
-        header = [column.name for column in dataclasses.fields(SummaryRow)]
-        write_sheet(
-            out / "summary.csv", header, map(dataclasses.astuple, evidence.analysis.summary)
-        )
-        excerpt = write_page(evidence, out / "report.html")
+        _write_summaries(evidence, out)
+        if with_curves or evidence.folder:
+            write_curves(out / "curves.csv", evidence)
+        analysis, excerpt = write_page(evidence, out / "report.html")
     except OSError as error:
         raise InputError(
             f"Cannot write {error.filename2 or error.filename or out}: {error.strerror}. Close it "
             "if it is open, or choose another folder with --out."
         ) from None
-    return Report(**vars(evidence.analysis), path=out / "report.html", _excerpt=excerpt)
+    return Report(**vars(analysis), path=out / "report.html", _excerpt=excerpt)
 
 
-def _curve_rows(folder: Folder) -> Iterator[list[object]]:
-    for key, record in folder.records.items():
-        points = zip(*(record.curves[name].tolist() for name in COLUMNS[2:]), strict=True)
-        rows: list[list[object]] = [
-            [*key, *(None if math.isnan(value) else value for value in point)] for point in points
-        ]
-        if (end := record.ending) and end.outcome == "diverged":
-            # A closing row of nan, so that the file alone tells this from an unfinished run.
-            if rows and rows[-1][3:5] == [None, None]:
-                rows.pop()
-            step = max(end.step, record.curves["step"][: len(rows)].max(initial=-1) + 1)
-            rows.append([*key, step, math.nan, math.nan, end.compute, end.seconds])
-        yield from rows
+def _write_summaries(evidence: Evidence, out: Path) -> None:
+    analysis, grouped = evidence.analysis, bool(evidence.curves.grouped_by)
+    write_rows(out / "summary.csv", GroupRow if grouped else SummaryRow, analysis.summary)
+    runs = list_runs(evidence.panels["step"])
+    write_rows(out / "summary-runs.csv", RunRow, runs, without="" if grouped else "group")
+    if grouped:
+        write_rows(out / "summary-overall.csv", OverallRow, analysis.overall)
+    else:
+        (out / "summary-overall.csv").unlink(missing_ok=True)  # of an earlier report with --by
+    for name, mark_up in ("summary.md", as_markdown), ("summary.tex", as_latex):
+        write_atomically(out / name, mark_up(analysis.verdict, tables_of(analysis)).encode())

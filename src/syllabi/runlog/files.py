@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from syllabi.core.errors import InputError
@@ -20,7 +21,7 @@ def file_name(label: str) -> str:
     return f"{slug}_{hashlib.sha256(label.encode()).hexdigest()[:8]}"
 
 
-def as_text(content: bytes) -> str:
+def as_text(content: bytes | Iterable[bytes]) -> str:
     """A file's text, whether it is in UTF-8, UTF-16, UTF-32 or Windows-1252."""
     from bs4 import UnicodeDammit
 
@@ -30,13 +31,13 @@ def as_text(content: bytes) -> str:
     return UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Replace `path`, so that a crash or a full disk leaves the old content whole."""
     partial = path.with_name(f".{path.name}.partial")
     partial.unlink(missing_ok=True)
     try:
         with partial.open("xb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

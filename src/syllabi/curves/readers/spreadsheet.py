@@ -17,7 +17,7 @@ import numpy as np
 from syllabi.core.errors import InputError, listing
 from syllabi.curves.phrases import printable
 from syllabi.curves.readers.numerals import CellError, Cells, looks_numeric, read_numbers
-from syllabi.runlog.files import as_text, write_atomically
+from syllabi.runlog.files import as_text
 
 MAX_BYTES = 1_000_000_000
 BLOCK_ROWS = 500  # few enough to be freed before the garbage collector looks at them
@@ -149,17 +149,15 @@ def key(heading: str) -> str:
     return " ".join(plain.replace("_", " ").lstrip("#").split())
 
 
-def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write UTF-8 CSV at full precision. Text that would run as a formula gets an apostrophe."""
+def sheet_text(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as CSV at full precision. Text that would run as a formula gets an apostrophe."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows([_cell(value) for value in row] for row in rows)
-    write_atomically(path, text.getvalue().encode(errors="replace"))
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
 
 
 def unguarded(text: str) -> str:
-    """Undo the apostrophe of `write_sheet`."""
+    """Undo the apostrophe of `sheet_text`."""
     return text[1:] if text.startswith("'") and _is_formula(text[1:]) else text
 
 

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -20,8 +20,8 @@ PERMUTATIONS = 20_000
 class Sample:
     """A value for each run of one syllabus.
 
-    An incomplete run's true value is somewhere from `low` to `high`. Where it is `censored`, the
-    mean is Kaplan-Meier's, up to `horizon`.
+    A value that was not seen directly, as an incomplete run's is not, lies from `low` to `high`.
+    Where it is `censored`, the mean is Kaplan-Meier's, up to `horizon`.
     """
 
     seeds: Sequence[Seed]
@@ -34,6 +34,16 @@ class Sample:
     def mean(self) -> float:
         """The mean, restricted to the horizon if the values are times."""
         return float(self.weighted_means(np.ones((1, len(self.values))))[0])
+
+    def without(self, seeds: Container[Seed]) -> "Sample":
+        """The runs with other seeds than these."""
+        kept = [index for index, seed in enumerate(self.seeds) if seed not in seeds]
+        arrays = {name: getattr(self, name)[kept] for name in ("values", "low", "high", "censored")}
+        return replace(self, seeds=[self.seeds[index] for index in kept], **arrays)
+
+    def negated(self) -> "Sample":
+        """Scores for which higher is better, as losses."""
+        return replace(self, values=-self.values, low=-self.high, high=-self.low)
 
     def weighted_means(self, weights: np.ndarray) -> np.ndarray:
         """The mean under each row of `weights`, which has a column per run."""
@@ -56,7 +66,7 @@ def survival(times: np.ndarray, censored: np.ndarray, weights: np.ndarray) -> np
     return np.cumprod(1 - weights * ~censored[order] / np.maximum(at_risk, 1), axis=1)
 
 
-def margin(*terms: tuple[float, Sample]) -> float | None:
+def margin(*terms: tuple[float, Sample], alpha: float = ALPHA) -> float | None:
     """Half the width of the 95% interval of a weighted sum of means. None with only one run.
 
     Seeds are resampled, so runs that share one move together. The bootstrap's standard error is
@@ -71,7 +81,7 @@ def margin(*terms: tuple[float, Sample]) -> float | None:
     usable = np.all([w.any(axis=1) for w in weights], axis=0)
     sums = sum(k * x.weighted_means(w[usable]) for (k, x), w in zip(terms, weights, strict=True))
     error = np.std(sums - np.median(sums)) * math.sqrt(runs / (runs - 1))
-    return float(error * stats.t.ppf(1 - ALPHA / 2, runs - 1))
+    return float(error * stats.t.ppf(1 - alpha / 2, runs - 1))
 
 
 def p_value(lower: Sample, higher: Sample) -> float:

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from syllabi.core.scoring import Scoring, Setting
+from syllabi.curves.stats.copies import find_copies
+from syllabi.curves.stats.crossings import Line
 from syllabi.curves.stats.inference import Sample, survival
-from syllabi.curves.table import Axis, Curves, Run, passes
+from syllabi.curves.table import Axis, Curves, Run, Seed, passes
+
+NEAR = 0.1  # of the gap between evaluations: within it, doubt about a score shrinks to nothing
 
 
 class SolveTimes:
@@ -16,15 +22,18 @@ class SolveTimes:
     `reach` is the furthest horizon for which these runs give a restricted mean.
     """
 
-    def __init__(self, runs: Sequence[Run], setting: Setting, axis: Axis, scoring: Scoring) -> None:
+    def __init__(
+        self, runs: Sequence[Run], line: Line, crossings: Sequence[float] | None = None
+    ) -> None:
+        self.runs, self.line = runs, line
         self.seeds = [run.seed for run in runs]
-        self.solved = np.zeros(len(runs), dtype=bool)
-        self.times = np.zeros(len(runs))
-        for index, run in enumerate(runs):
-            times, scores = run.curve(setting, axis)
-            passed = passes(scores, scoring)
-            self.solved[index] = passed.any()
-            self.times[index] = times[passed][0] if passed.any() else times.max(initial=0)
+        self.crossings = np.array(
+            list(map(line.crossing, runs) if crossings is None else crossings)
+        )
+        self.solved = np.isfinite(self.crossings)
+        self.times = self.crossings.copy()
+        for index in np.flatnonzero(~self.solved).tolist():
+            self.times[index] = runs[index].curve(line.setting, line.axis)[0].max(initial=0)
 
         def unsolved(*states: str) -> np.ndarray:
             return ~self.solved & np.array([run.state in states for run in runs], dtype=bool)
@@ -43,6 +52,25 @@ class SolveTimes:
         if furthest >= self.times[self.solved].max(initial=0):
             return float(furthest)
         return math.inf if self.solved.any() or self._diverged.any() else 0.0
+
+    @cached_property
+    def lasting(self) -> "SolveTimes":
+        """The same, counting only crossings that the runs kept."""
+        crossings = [self.line.crossing(run, lasting=True) for run in self.runs]
+        return SolveTimes(self.runs, self.line, crossings)
+
+    def rivals_in(self, other: "SolveTimes") -> list[Run]:
+        """For each run, the other's run with the same seed, or else the next in turn."""
+        by_seed = {run.seed: run for run in other.runs}
+        spare = other.runs
+        return [by_seed.get(seed, spare[i % len(spare)]) for i, seed in enumerate(self.seeds)]
+
+    def as_seen_by(self, other: "SolveTimes", *, lasting: bool, kindly: bool) -> "SolveTimes":
+        """The same on the other's grid of evaluations, or, `kindly`, on whichever is sooner."""
+        pairs = zip(self.runs, self.rivals_in(other), strict=True)
+        seen = np.array([self.line.crossing(x, lasting=lasting, rival=rival) for x, rival in pairs])
+        own = (self.lasting if lasting else self).crossings
+        return SolveTimes(self.runs, self.line, list(np.minimum(seen, own) if kindly else seen))
 
     def solved_by(self, horizon: float) -> np.ndarray:
         """For each run, whether it was solved at or before `horizon`."""
@@ -82,33 +110,53 @@ class Scores:
     `start` every run had been evaluated after some training.
     """
 
-    def __init__(self, runs: Sequence[Run], setting: Setting, axis: Axis, worst: float) -> None:
-        self.runs = [run for run in runs if run.measures(setting) or run.state == "diverged"]
-        self._curves = [run.curve(setting, axis) for run in self.runs]
-        for index, run in enumerate(self.runs):
-            if run.state == "diverged":
-                times, scores = self._curves[index]
-                after = np.nextafter(times.max(initial=0), np.inf)
-                self._curves[index] = np.append(times, after), np.append(scores, worst)
-        self._ends = [
-            math.inf if run.state in ("stopped", "diverged") else float(times[-1])
-            for run, (times, _) in zip(self.runs, self._curves, strict=True)
-        ]
-        spent = [end for r, end in zip(self.runs, self._ends, strict=True) if r.state == "finished"]
+    def __init__(self, runs: Sequence[Run], line: Line, worst: float) -> None:
+        self.line, self.worst = line, worst
+        self.runs = [run for run in runs if run.measures(line.setting) or run.state == "diverged"]
+        self.ends: list[float] = []
+        self.start = self.last = 0.0
+        for run in self.runs:
+            times = run.curve(line.setting, line.axis)[0]
+            last = float(times.max(initial=0))
+            self.ends.append(math.inf if run.state in ("stopped", "diverged") else last)
+            self.last = max(self.last, last)
+            self.start = max(self.start, float(times[(times > 0).argmax()]) if last else 0)
+        spent = [end for r, end in zip(self.runs, self.ends, strict=True) if r.state == "finished"]
         self.finished = bool(spent)
-        self.reach = min(spent) if spent else max(self._ends, default=0.0)
-        evaluated = [run.curve(setting, axis)[0] for run in runs]
-        self.times = np.unique(np.concatenate([[], *evaluated]))
-        self.start = max((float(t[t > 0][0]) for t in evaluated if t.any()), default=0.0)
+        self.reach = min(spent) if spent else max(self.ends, default=0.0)
+
+    def curve(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
+        """The times and scores of one of the runs."""
+        times, scores = run.curve(self.line.setting, self.line.axis)
+        if run.state != "diverged":
+            return times, scores
+        after = np.nextafter(times.max(initial=0), np.inf)
+        return np.append(times, after), np.append(scores, self.worst)
 
     def on(self, grid: np.ndarray) -> np.ndarray:
         """Scores interpolated at `grid`, a row per run, and NaN past an incomplete run's end."""
-        rows = [np.interp(grid, times, scores) for times, scores in self._curves]
-        return np.where(grid <= np.array(self._ends)[:, None], rows, np.nan)
+        rows = [np.interp(grid, *self.curve(run)) for run in self.runs]
+        return np.where(grid <= np.array(self.ends)[:, None], rows, np.nan)
 
     def at(self, horizon: float) -> Sample:
         """The score at `horizon` of each run that got so far."""
         return self._sample(horizon, lambda times, scores: np.interp(horizon, times, scores))
+
+    def bounded(self, horizon: float) -> Sample:
+        """The same, with the range that each score could have between its two evaluations."""
+        sample, runs = self.at(horizon), {run.seed: run for run in self.runs}
+        low, high = sample.values.copy(), sample.values.copy()
+        for index, (seed, value) in enumerate(zip(sample.seeds, sample.values, strict=True)):
+            times, scores = self.curve(runs[seed])
+            after = int(np.searchsorted(times, horizon))
+            if runs[seed].state == "diverged" or times[0] > horizon:
+                low[index], high[index] = sorted((value, self.worst))
+            elif 0 < after < len(times):
+                gaps = np.abs(times[after - 1 : after + 1] - horizon)
+                doubt = min(1, gaps.min() / gaps.sum() / NEAR)
+                either = np.sort(scores[after - 1 : after + 1])
+                low[index], high[index] = value + doubt * (either - value)
+        return replace(sample, low=low, high=high)
 
     def best(self, horizon: float, scoring: Scoring) -> Sample:
         """The best score up to `horizon`."""
@@ -125,36 +173,56 @@ class Scores:
         return self._sample(horizon, mean_height)
 
     def _sample(self, horizon: float, read: Callable[[np.ndarray, np.ndarray], float]) -> Sample:
-        there = [index for index, end in enumerate(self._ends) if end >= horizon]
-        values = np.array([read(*self._curves[index]) for index in there])
+        there = [index for index, end in enumerate(self.ends) if end >= horizon]
+        values = np.array([read(*self.curve(self.runs[index])) for index in there])
         seeds = [self.runs[index].seed for index in there]
         return Sample(seeds, values, values, values, np.zeros(len(there), dtype=bool), horizon)
 
 
 class Panel:
-    """Every syllabus's measures in one setting, on one axis."""
+    """Every syllabus's measures in one setting, on one axis, within one group."""
 
-    def __init__(self, curves: Curves, scoring: Scoring, setting: Setting, axis: Axis) -> None:
-        self.scoring, self.setting, self.axis = scoring, setting, axis
+    def __init__(
+        self, curves: Curves, scoring: Scoring, setting: Setting, axis: Axis, solved_for: int = 1
+    ) -> None:
+        self.curves, self.scoring, self.setting, self.axis = curves, scoring, setting, axis
+        self.group = curves.runs[0].group
+        self.line = line = Line(scoring, setting, axis, solved_for)
         self.runs = {label: curves.runs_of(label, setting) for label in curves.labels}
         self.extent = curves.extent(axis)
-        seen = np.concatenate([run.curve(setting, axis)[1] for run in curves.runs])
-        worst = seen.max() if scoring.better == "lower" else seen.min()
-        self.times = {k: SolveTimes(runs, setting, axis, scoring) for k, runs in self.runs.items()}
-        self.scores = {k: Scores(runs, setting, axis, worst) for k, runs in self.runs.items()}
+        seen = (run.curve(setting, axis)[1] for run in curves.runs)
+        ends = [float(end) for x in seen if len(x) for end in (x.min(), x.max())]
+        self.range = min(ends), max(ends)
+        worst = self.range[scoring.better == "lower"]
+        self.times = {label: SolveTimes(runs, line) for label, runs in self.runs.items()}
+        self.scores = {label: Scores(runs, line, worst) for label, runs in self.runs.items()}
         # A line from the untrained score would reward a syllabus just for being evaluated sooner.
         self.start = max(scores.start for scores in self.scores.values())
         # With nothing solved, all times tie, and only the scores can tell syllabuses apart.
         self.judges_time = any(times.solved.any() for times in self.times.values())
 
-    @property
+    @cached_property
+    def solved_from_the_start(self) -> bool:
+        """Whether every run's first score is past the line, which then tells nothing of speed."""
+        firsts = (run.curve(self.setting, self.axis)[1][:1] for run in self.curves.runs)
+        return all(passes(first, self.scoring).all() for first in firsts)
+
+    @cached_property
+    def copies(self) -> dict[str, set[Seed]]:
+        """For each syllabus, the seeds whose runs only repeat another."""
+        return {label: find_copies(runs, self.setting) for label, runs in self.runs.items()}
+
+    @cached_property
     def score_horizon(self) -> float:
         """Where all scores are read, since gaps taken at different points do not compare.
 
-        A syllabus that is still running, or that failed, does not hold back those that finished.
+        It is a point that every run reached, or those that end early would drop out of the mean.
+        Only in a study with a budget is there no waiting for a run that is yet to be finished.
         """
-        finished = [s for s in self.scores.values() if s.finished and s.reach > 0]
-        return self.horizon(finished or self.scores.values())
+        every = self.scores.values()
+        if not self.curves.budget:
+            return min([self.horizon(every), *(end for s in every for end in s.ends if end > 0)])
+        return self.horizon([s for s in every if s.finished and s.reach > 0] or every)
 
     def horizon(self, measures: Iterable[SolveTimes | Scores]) -> float:
         """The furthest point to which all of `measures` that have any data can be followed."""

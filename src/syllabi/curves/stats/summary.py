@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from scipy import stats
@@ -13,11 +14,12 @@ from syllabi.curves.stats.comparisons import (
     Contest,
     Estimate,
     Result,
+    contests_in,
     interval,
     ratio_interval,
 )
 from syllabi.curves.stats.measures import Panel
-from syllabi.curves.table import Axis, Curves
+from syllabi.curves.table import Axis
 
 
 @dataclass(frozen=True)
@@ -62,20 +64,26 @@ class SummaryRow:
     result: Result | None = None
 
 
-def summarise(
-    curves: Curves, panel: Panel, baseline: str, contests: Sequence[Contest]
-) -> list[SummaryRow]:
+@dataclass(frozen=True)
+class GroupRow(SummaryRow):
+    """A row of a report that has a verdict for each group."""
+
+    group: str = ""
+
+
+def summarise(panel: Panel, baseline: str, contests: Sequence[Contest]) -> list[SummaryRow]:
     """A row for each syllabus of `panel`."""
-    contest_of = {contest.syllabus: contest for contest in contests if contest.panel is panel}
+    contest_of = {contest.syllabus: contest for contest in contests_in(panel, contests)}
+    row = SummaryRow if panel.group is None else partial(GroupRow, group=panel.group)
     return [
-        SummaryRow(
+        row(
             panel.setting,
             panel.axis,
             label,
             runs=len(runs),
             diverged=sum(run.state == "diverged" for run in runs),
             incomplete=sum(run.state in ("failed", "unfinished") for run in runs)
-            + sum(waiting == label for waiting, _ in curves.not_begun),
+            + sum(waiting == label for waiting, _ in panel.curves.not_begun),
             baseline=baseline,
             compared_on="restricted_mean" if panel.judges_time else "final",
             **_solving(panel, label),

@@ -1,47 +1,84 @@
-"""Renders figures to SVG, PDF and PNG, skipping those that have not changed."""
+"""Keeps a folder of figures up to date, rendering only those that have changed."""
 
 import hashlib
 import json
+import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
-import vl_convert
-
-from syllabi.report.render.charts.style import Figure
+from syllabi.curves.phrases import printable
+from syllabi.report.render import renderer
+from syllabi.report.render.charts.style import Figure, Spec
+from syllabi.report.render.renderer import FORMATS
 from syllabi.runlog.files import make_writable_folder, write_atomically
 
-FORMATS = ("svg", "pdf", "png")
+PATIENCE = 600  # seconds
 
-_PNG_SCALE = 2.7  # about 300 dots an inch across a page's width
 _INDEX = ".rendered.json"
 
 
-def write_figures(figures: Sequence[Figure], folder: Path) -> None:
+@dataclass(frozen=True)
+class Rendered:
+    """The figures that have files, the script that draws on the page, and any cause of failure."""
+
+    names: set[str]
+    script: str
+    failure: str | None
+
+
+def write_figures(figures: Sequence[Figure], folder: Path) -> Rendered:
     """Bring `folder` up to date. Of its other files, only our own earlier figures are removed."""
     make_writable_folder(folder)
     before = _read_index(folder)
     now = {figure.name: _fingerprint(figure) for figure in figures}
-    current = {name: mark for name, mark in now.items() if before.get(name) == mark}
+    current = {
+        name: mark
+        for name, mark in now.items()
+        if before.get(name) == mark and all((folder / f"{name}.{x}").exists() for x in FORMATS)
+    }
     # If rendering is interrupted, no figure may pass for one that it no longer is.
     _write_index(folder, dict.fromkeys(before | now, "") | current)
-    for figure in figures:
-        paths = {kind: folder / f"{figure.name}.{kind}" for kind in FORMATS}
-        if figure.name in current and all(path.exists() for path in paths.values()):
-            continue
-        svg = vl_convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
-        write_atomically(paths["svg"], svg.encode())
-        write_atomically(paths["pdf"], vl_convert.svg_to_pdf(svg))
-        write_atomically(paths["png"], vl_convert.svg_to_png(svg, scale=_PNG_SCALE))
+    files, failure = _render({f.name: f.spec for f in figures if f.name not in current})
+    for name in now:
+        if all(f"{name}.{kind}" in files for kind in FORMATS):
+            for kind in FORMATS:
+                write_atomically(folder / f"{name}.{kind}", files[f"{name}.{kind}"])
+            current[name] = now[name]
     for path in list(folder.iterdir()):
-        if path.stem in before.keys() - now.keys() and path.suffix[1:] in FORMATS:
+        if path.stem in before.keys() - current.keys() and path.suffix[1:] in FORMATS:
             path.unlink()
-    _write_index(folder, now)
+    _write_index(folder, current)
+    return Rendered(set(current), files.get(renderer.SCRIPT, b"").decode(), failure)
+
+
+def _render(specs: dict[str, Spec]) -> tuple[dict[str, bytes], str | None]:
+    """The files that the renderer made, and why it stopped if it did not make them all."""
+    with tempfile.TemporaryDirectory() as name:
+        command = [sys.executable, "-P", renderer.__file__, name]
+        try:
+            done = subprocess.run(
+                command, input=json.dumps(specs).encode(), capture_output=True, timeout=PATIENCE
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            failure: str | None = type(error).__name__
+        else:
+            failure = _cause(done) if done.returncode else None
+        return {path.name: path.read_bytes() for path in Path(name).iterdir()}, failure
+
+
+def _cause(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = done.stderr.decode(errors="replace").splitlines()
+    said = [line.strip("# .") for line in lines if "error" in line.lower() or "Fatal" in line]
+    return printable(said[-1])[:200] if said else f"exit status {done.returncode}"
 
 
 def _fingerprint(figure: Figure) -> str:
-    return hashlib.sha256(
-        json.dumps([figure.spec, vl_convert.get_vega_version()]).encode()
-    ).hexdigest()
+    version = metadata.version("vl-convert-python")
+    return hashlib.sha256(json.dumps([figure.spec, version]).encode()).hexdigest()
 
 
 def _read_index(folder: Path) -> dict[str, str]:

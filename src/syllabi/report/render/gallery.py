@@ -19,6 +19,7 @@ class Gallery:
 
     palette: Palette
     curves: dict[Axis, Figure]
+    tasks: Figure | None
     runs: Figure | None
     generalisation: Figure | None
     maps: dict[str, Figure]
@@ -27,7 +28,7 @@ class Gallery:
     @property
     def figures(self) -> list[Figure]:
         """All of them."""
-        single = filter(None, (self.runs, self.generalisation, self.example))
+        single = filter(None, (self.tasks, self.runs, self.generalisation, self.example))
         return [*self.curves.values(), *single, *self.maps.values()]
 
 
@@ -48,6 +49,7 @@ def draw(evidence: Evidence) -> Gallery:
     return Gallery(
         palette,
         {a: learning.learning_curves(p, palette) for a, p in evidence.panels.items() if p},
+        learning.task_curves(headline, palette),
         strips.outcomes(headline, palette) if headline else None,
         strips.generalisation(list(records.values()), scoring, palette),
         maps.task_maps([record for record in typical if record], scoring),

@@ -3,23 +3,23 @@
 import base64
 import json
 from collections.abc import Iterator, Mapping
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import vl_convert
 
 from syllabi.curves.phrases import count, printable
+from syllabi.curves.stats.runs import list_runs
 from syllabi.report.render import gallery
-from syllabi.report.render.figure_files import FORMATS, write_figures
-from syllabi.report.text.tables import tabulate
+from syllabi.report.render.figure_files import Rendered, write_figures
+from syllabi.report.render.renderer import FORMATS
+from syllabi.report.text.tables import runs_table
 from syllabi.report.text.wording import UNITS
-from syllabi.report.weighing import Evidence
+from syllabi.report.weighing import Analysis, Evidence, tables_of
 from syllabi.runlog.files import write_atomically
 from syllabi.runlog.journal import versions
 
-_EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("syllabi.report.render"),
     autoescape=True,
@@ -30,20 +30,28 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
-def write_page(evidence: Evidence, path: Path) -> str:
-    """Write the page and its figures, and return an excerpt with no scripts, for notebooks."""
+def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
+    """Write the page and its figures.
+
+    Returns the analysis, with a warning if figures failed, and an excerpt for notebooks.
+    """
     analysis, curves, folder = evidence.analysis, evidence.curves, evidence.folder
     figures = gallery.draw(evidence)
-    write_figures(figures.figures, path.parent / "figures")
+    rendered = write_figures(figures.figures, path.parent / "figures")
+    if rendered.failure:
+        analysis = replace(analysis, warnings=[*analysis.warnings, _apology(rendered)])
     records = folder.records if folder else {}
     context = {
         "name": printable(curves.name),
         "scope": _scope(evidence),
         "analysis": analysis,
         "units": {axis: UNITS[axis] for axis in curves.axes},
-        "tables": {axis: tabulate(analysis.summary, axis) for axis in curves.axes},
+        "tables": {axis: tables_of(analysis, axis) for axis in curves.axes},
         "gallery": figures,
         "formats": FORMATS,
+        "rendered": rendered,
+        "colours": dict(zip(map(printable, curves.labels), figures.palette.colours, strict=True)),
+        "runs": runs_table(list_runs(evidence.panels["step"])),
         "unmapped": max(0, len(curves.labels) - gallery.MOST_MAPS),
         "states": {
             label: [(seed, r.explanation) for (own, seed), r in records.items() if own == label]
@@ -56,28 +64,37 @@ def write_page(evidence: Evidence, path: Path) -> str:
         "versions": folder.versions if folder else {},
         "reporter": versions()["syllabi"],
     }
-    page = _TEMPLATES.get_template("report.html").render(context, vega=_vega())
+    page = _TEMPLATES.get_template("report.html").render(context)
     write_atomically(path, page.encode(errors="replace"))
     image = ""
-    if headline := figures.curves.get(analysis.axis):
+    if (headline := figures.curves.get(analysis.axis)) and headline.name in rendered.names:
         svg = (path.parent / "figures" / f"{headline.name}.svg").read_bytes()
         image = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-    return _TEMPLATES.get_template("excerpt.html").render(context, image=image, path=path)
+    excerpt = _TEMPLATES.get_template("excerpt.html").render(context, image=image, path=path)
+    return analysis, excerpt
 
 
-@cache
-def _vega() -> str:
-    return vl_convert.javascript_bundle(_EXPORTS)
+def _apology(rendered: Rendered) -> str:
+    lost = "the files in figures/ are" if rendered.script else "the figures are"
+    return (
+        f"The chart renderer stopped ({rendered.failure}), so {lost} missing or incomplete. The "
+        "verdict and tables are whole. It reserves much address space: lift any `ulimit -v`, and "
+        "run the report again."
+    )
 
 
 def _scope(evidence: Evidence) -> list[str]:
     curves, scoring = evidence.curves, evidence.scoring
     facts = [count(len(curves.labels), "syllabus"), count(len(curves.runs), "run")]
+    if curves.grouped_by:
+        facts.append(f"{count(len(curves.by_group()), 'group')} by {printable(curves.grouped_by)}")
     if curves.settings:
         facts.append(f"{printable(scoring.metric)}: {scoring.better} is better")
     if scoring.solved is not None:
         side = "below" if scoring.better == "lower" else "above"
         facts.append(f"solved {side} {scoring.solved:g}")
+    if evidence.solved_for > 1:
+        facts[-1] += f" for {evidence.solved_for} evaluations"
     return facts
 
 

@@ -1,14 +1,16 @@
 """The summary as tables of text, for the page and the terminal alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from syllabi.core.scoring import SETTINGS, Setting
 from syllabi.curves.phrases import printable, quoted
+from syllabi.curves.stats.overall import OverallRow
+from syllabi.curves.stats.runs import RunRow
 from syllabi.curves.stats.summary import SummaryRow
 from syllabi.curves.table import Axis
-from syllabi.report.text.wording import SETTING_TITLES, UNITS, amount, number, ratio, time
+from syllabi.report.text.wording import UNITS, amount, number, ratio, time, title
 
 Cell = tuple[str, str]  # a value, and its interval if it has one
 
@@ -17,7 +19,6 @@ Cell = tuple[str, str]  # a value, and its interval if it has one
 class Table:
     """One setting on one axis. Each row starts with a syllabus and ends with its result."""
 
-    setting: Setting
     title: str
     note: str
     header: list[str]
@@ -36,10 +37,49 @@ _MARKS = {"baseline": ">", "syllabus": "<", "both": "~"}
 _SHORT = {"Restricted mean": "Mean", "Difference": "Diff."}
 
 
-def tabulate(summary: Sequence[SummaryRow], axis: Axis) -> list[Table]:
-    """A table for each setting."""
-    groups = ([r for r in summary if (r.setting, r.axis) == (s, axis)] for s in SETTINGS)
-    return [_table(rows) for rows in groups if rows]
+def tabulate(
+    summary: Sequence[SummaryRow],
+    axis: Axis,
+    overall: Sequence[OverallRow] = (),
+    metric: str | None = None,
+) -> list[Table]:
+    """A table for each setting over all groups, then one for each group and setting."""
+    wholes = ([r for r in overall if (r.setting, r.axis) == (s, axis)] for s in SETTINGS)
+    parts: dict[tuple[Setting, str | None], list[SummaryRow]] = {}
+    for row in summary:
+        if row.axis == axis:
+            parts.setdefault((row.setting, getattr(row, "group", None)), []).append(row)
+    return [
+        *(
+            _overall_table(rows, title(rows[0].setting, "All groups", metric))
+            for rows in wholes
+            if rows
+        ),
+        *(_table(rows, title(*key, metric)) for key, rows in parts.items()),
+    ]
+
+
+def runs_table(runs: Sequence[RunRow]) -> dict[str, list[str]]:
+    """Each column of the list of runs under its heading, less those that would say nothing."""
+
+    def written(values: Iterable[float | None]) -> list[str]:
+        return ["" if value is None else number(value, 6) for value in values]
+
+    settings = {run.setting for run in runs}
+    columns = {
+        "Syllabus": [printable(run.syllabus) for run in runs],
+        "Group": [printable(run.group or "") for run in runs],
+        "Setting": [run.setting * (len(settings) > 1) for run in runs],
+        "Seed": [printable(run.seed) for run in runs],
+        "Points": written(run.evaluations for run in runs),
+        "Last step": written(run.last_step for run in runs),
+        "Last": written(run.last for run in runs),
+        "Best": written(run.best for run in runs),
+        "Solved at step": written(run.solved_at_step for run in runs),
+        "Ending": [run.state * (run.state != "finished") for run in runs],
+        "Read from": [printable(run.origin) for run in runs],
+    }
+    return {heading: cells for heading, cells in columns.items() if any(cells)}
 
 
 def as_text(table: Table) -> str:
@@ -56,7 +96,31 @@ def as_text(table: Table) -> str:
     return "\n".join([table.title, *lines, table.note])
 
 
-def _table(rows: Sequence[SummaryRow]) -> Table:
+def _overall_table(rows: Sequence[OverallRow], heading: str) -> Table:
+    timed = all(row.speedup is not None for row in rows)
+    body = [
+        [
+            (printable(row.syllabus), ""),
+            (str(row.groups), ""),
+            (str(row.runs), ""),
+            _cell(row.speedup, row.speedup_low, row.speedup_high, write=lambda x: f"{ratio(x)}x")
+            if timed
+            else _cell(row.difference, row.difference_low, row.difference_high, write=_signed),
+            *_decision(row.prob_improvement, row.p_adjusted, row.result),
+        ]
+        for row in rows
+    ]
+    scale = "times are shares of their group's mean"
+    scale = scale if timed else "a group's worst run is 0 and its best is 1"
+    return Table(
+        f"{heading}: against {quoted(rows[0].baseline)}",
+        f"Interquartile means over the runs of all groups, where {scale}.",
+        ["Syllabus", "Groups", "Runs", "Speed-up" if timed else "Difference", *_DETAILS, "Result"],
+        body,
+    )
+
+
+def _table(rows: Sequence[SummaryRow], heading: str) -> Table:
     first = rows[0]
     timed = first.compared_on == "restricted_mean"
     header = ["Solved", "Median", "Restricted mean", "Speed-up"]
@@ -77,8 +141,7 @@ def _table(rows: Sequence[SummaryRow]) -> Table:
         reach = time(max(row.comparison_horizon or 0 for row in further), first.axis)
         note += f" * Compared with {quoted(first.baseline)} further on, up to {reach}."
     return Table(
-        first.setting,
-        f"{SETTING_TITLES[first.setting]}: {subject}",
+        f"{heading}: {subject}",
         note,
         ["Syllabus", *header, *_DETAILS, "Result"],
         [_row(row, timed, "*" * (row in further)) for row in rows],
@@ -104,13 +167,16 @@ def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
             _cell(row.area, write=score),
             _cell(row.difference, row.difference_low, row.difference_high, write=_signed),
         ]
-    p = row.p_adjusted
+    result = "baseline" if row.syllabus == row.baseline else row.result or ""
+    decision = _decision(row.prob_improvement, row.p_adjusted, result)
+    return [(printable(row.syllabus), ""), *cells, *decision]
+
+
+def _decision(better: float | None, p: float | None, result: str) -> list[Cell]:
     return [
-        (printable(row.syllabus), ""),
-        *cells,
-        ("" if row.prob_improvement is None else f"{row.prob_improvement:.2f}", ""),
+        ("" if better is None else f"{better:.2f}", ""),
         ("" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}", ""),
-        ("baseline" if row.syllabus == row.baseline else row.result or "", ""),
+        (result, ""),
     ]
 
 

@@ -3,23 +3,29 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from syllabi.curves.phrases import count, printable, quoted, run_list, series
+from syllabi.curves.phrases import count, printable, quoted, series
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import Contest, family_size
+from syllabi.curves.stats.comparisons import Contest, contests_in
+from syllabi.curves.stats.judging import Judgement
 from syllabi.curves.stats.measures import Panel
+from syllabi.curves.stats.overall import OverallRow
 from syllabi.curves.table import Curves
-from syllabi.report.text.wording import SETTING_PHRASES, UNITS, amount, capitalised, number, ratio
+from syllabi.report.text.accounting import account_for_runs
+from syllabi.report.text.headline import doubted, headline, too_few_seeds
+from syllabi.report.text.wording import (
+    SETTING_PHRASES,
+    UNITS,
+    amount,
+    capitalised,
+    goal,
+    number,
+    place,
+    ratio,
+)
 
 MOST_SEEDS_ADVISED = 100
+MOST_PARAGRAPHS = 12
 SHORT_HORIZON = 0.5  # of the study's extent, for scores; for times, see _hides_most_solves
-
-_UNSOLVED = "counts as unsolved, unless it was solved first"
-_NO_FINAL = "has no final score if it ended before the horizon"
-_FATES = {  # what happened, and what that means for times and for scores
-    "diverged": ("diverged", _UNSOLVED, "takes the worst score seen, from then on"),
-    "failed": ("failed", _UNSOLVED, _NO_FINAL),
-    "unfinished": ("did not reach the end", "counts only as far as it got", _NO_FINAL),
-}
 
 
 def is_provisional(curves: Curves) -> bool:
@@ -27,22 +33,52 @@ def is_provisional(curves: Curves) -> bool:
     return bool(curves.not_begun) or any(r.state in ("failed", "unfinished") for r in curves.runs)
 
 
-def word_verdict(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> list[str]:
-    """The verdict on the panels and contests of the headline axis. The first sentence decides.
+def word_verdict(curves: Curves, judgement: Judgement) -> list[str]:
+    """The verdict on the headline axis. The first sentence decides.
 
-    A paragraph follows for each setting, then the advice, then the runs that went wrong.
+    A paragraph follows for each setting or group, then the advice, then the runs that went wrong.
     """
-    headline = _headline(curves, panels, contests)
-    if is_provisional(curves):
-        headline = f"Provisional. {headline}"
-    sentences = [headline]
-    for panel in panels:
-        own = [contest for contest in contests if contest.panel is panel]
-        if facts := [*_observed(panel), *_effects(own), *_short_horizon(panel, own)]:
+    panels = [panel for panel in judgement.panels if not panel.solved_from_the_start]
+    sentences = ["Provisional. " * is_provisional(curves) + headline(curves, judgement)]
+    sentences += [_overall(row, curves) for row in judgement.overall[:MOST_PARAGRAPHS] if panels]
+    for panel in judgement.panels[:MOST_PARAGRAPHS] if panels else ():
+        own = contests_in(panel, judgement.contests)
+        facts = [*_observed(panel), *_effects(own), *_short_horizon(panel, own)]
+        if panel.solved_from_the_start:
+            facts = ["every run was solved from the start, so the line tells nothing."]
+        if facts:
             first, *rest = facts
-            opening = f"{capitalised(SETTING_PHRASES[panel.setting])}, {first}"
+            opening = f"{capitalised(_where(panel))}, {first}"
             sentences.append(" ".join([opening, *map(capitalised, rest)]))
-    return [*sentences, *_advice(curves, panels, contests), *_accounting(curves, panels)]
+    if len(judgement.panels) > MOST_PARAGRAPHS:
+        sentences.append("The tables give the result in each of the other groups.")
+    if panels:
+        sentences += _advice(curves, judgement)
+    return [*sentences, *account_for_runs(curves, judgement.panels)]
+
+
+def _where(panel: Panel) -> str:
+    if panel.group is None:
+        return place(panel)
+    return f"in {quoted(panel.group)}" + f", {place(panel)}" * (len(panel.curves.settings) > 1)
+
+
+def _overall(row: OverallRow, curves: Curves) -> str:
+    ours, theirs = quoted(row.syllabus), quoted(row.baseline)
+    if row.speedup is not None:
+        claim = f"{ours} was {ratio(row.speedup)} times as fast as {theirs}"
+        low, high, write = row.speedup_low, row.speedup_high, ratio
+    else:
+        claim = (
+            f"{ours} stood at {row.iqm:.2f} and {theirs} at {row.baseline_iqm:.2f}, where a "
+            f"group's worst run is 0 and its best is 1: a difference of {row.difference:.2f}"
+        )
+        low, high, write = row.difference_low, row.difference_high, "{:.2f}".format
+    if low is not None and high is not None and low < high:
+        claim += f" (95% interval {write(low)} to {write(high)})"
+    setting = f", {SETTING_PHRASES[row.setting]}" * (len(curves.settings) > 1)
+    chance = " That could be chance." * (row.result == "undecided")
+    return f"Over all {row.groups} groups{setting}, by the interquartile mean, {claim}.{chance}"
 
 
 def _hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
@@ -51,47 +87,14 @@ def _hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> b
     return sum(time > horizon for time in times) > len(times) / 2
 
 
-def _headline(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> str:
-    if not panels:
-        return "No verdict, as no run has a validation score."
-    if len(curves.labels) == 1:
-        return f"No verdict, as {quoted(curves.labels[0])} is the only syllabus."
-    if not contests:
-        return "No verdict, as there are not yet scores for both a baseline and another syllabus."
-    basis = f"at equal {UNITS[panels[0].axis]}"
-    for result, verb in ("better", "beat"), ("worse", "lost to"):
-        claims: dict[str, list[str]] = {}
-        for panel in panels:
-            if decided := [c for c in contests if c.panel is panel and c.result == result]:
-                who = series(quoted(contest.syllabus) for contest in decided)
-                claim = f"{who} {verb} the baseline {quoted(decided[0].baseline)}"
-                claims.setdefault(claim, []).append(SETTING_PHRASES[panel.setting])
-        if clauses := [f"{claim} {' and '.join(where)}" for claim, where in claims.items()]:
-            opening = capitalised(basis) + "," if result == "better" else f"No winner {basis}:"
-            return f"{opening} {'; '.join(clauses)}."
-    comparisons = family_size(panels)
-    if _too_few_seeds(contests, comparisons):
-        seeds = max(min(len(c.ours.seeds), len(c.theirs.seeds)) for c in contests)
-        return (
-            f"Too few seeds to name a winner: with {count(seeds, 'seed')} and "
-            f"{count(comparisons, 'comparison')}, even a clean sweep could be chance."
-        )
-    return f"No detectable difference between any syllabus and its baseline {basis}."
-
-
-def _too_few_seeds(contests: Sequence[Contest], comparisons: int) -> bool:
-    return all(contest.smallest_p() * comparisons > inference.ALPHA for contest in contests)
-
-
 def _observed(panel: Panel) -> Iterator[str]:
     """Who solved how often, which needs no test."""
     scoring = panel.scoring
     if scoring.solved is None:
         return
-    side = "below" if scoring.better == "lower" else "above"
-    goal = f"{printable(scoring.metric)} {side} {scoring.solved:g}"
+    aim = goal(scoring, panel.line.solved_for)
     if not panel.judges_time:
-        yield f"no run reached {goal}, so final scores are compared instead."
+        yield f"no run reached {aim}, so final scores are compared instead."
         return
     tallies: dict[tuple[int, int], list[str]] = {}
     for label, times in panel.times.items():
@@ -104,7 +107,7 @@ def _observed(panel: Panel) -> Iterator[str]:
             "every syllabus" if len(labels) == len(panel.runs) > 2 else series(map(quoted, labels))
         )
         share = f"in {solved} of {count(runs, 'run')}" if solved else "did not"
-        clauses.append(f"{who} {'' if clauses else f'reached {goal} '}{share}")
+        clauses.append(f"{who} {'' if clauses else f'reached {aim} '}{share}")
     yield f"{'; '.join(clauses)}."
 
 
@@ -116,6 +119,8 @@ def _effects(contests: Sequence[Contest]) -> Iterator[str]:
     if better:
         rivals = " The winners were not tested against each other." * (len(better) > 1)
         yield f"{_effect(better[0])}.{rivals}"
+    elif ranked and ranked[0].doubt:
+        yield f"{doubted(ranked[0])}."
     elif ranked and ranked[0].ahead:
         yield f"the best result could be chance: {_effect(ranked[0])}."
     elif ranked and not worse:
@@ -150,6 +155,10 @@ def _effect(contest: Contest) -> str:
         claim = f"had {what}, against {theirs} for {baseline}: a difference of {number(value or 0)}"
     if low is not None and high is not None and low < high:
         remarks.insert(0, f"95% interval {write(low)} to {write(high)}")
+    if contest.regridded:
+        remarks.append("read at the slower one's evaluations")
+    if contest.look:
+        remarks.append(f"on {count(contest.look, 'seed')}")
     return f"{quoted(contest.syllabus)} {claim}" + f" ({'; '.join(remarks)})" * bool(remarks)
 
 
@@ -175,29 +184,37 @@ def _short_horizon(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
         )
 
 
-def _advice(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]) -> Iterator[str]:
+def _advice(curves: Curves, judgement: Judgement) -> Iterator[str]:
+    contests, comparisons = judgement.contests, judgement.comparisons
     if not contests:
         return
-    comparisons = family_size(panels)
-    if any(contest.result == "better" for contest in contests):
+    if curves.max_seeds:
+        yield _race(curves, contests)
+    if "better" in (*(c.result for c in contests), *(row.result for row in judgement.overall)):
         yield (
             f"These findings allow for {count(comparisons, 'comparison')}: among syllabuses that "
             f"do not differ, at most {inference.ALPHA:.0%} of studies would name a winner or loser."
         )
         return
+    if any(c.doubt or c.panel.copies[c.syllabus] or c.panel.copies[c.baseline] for c in contests):
+        if any(contest.doubt == "grids" for contest in contests):
+            yield "To decide, evaluate every run at the same times, or more often."
+        return  # more seeds of the same would settle nothing
     # Only the leads that the verdict has quoted, one for each setting.
-    leaders = (max((c for c in contests if c.panel is p), key=_gain, default=None) for p in panels)
+    leaders = (max(contests_in(p, contests), key=_gain, default=None) for p in judgement.panels)
     hopes = [
         (inference.seeds_to_detect(leader.ours, leader.theirs, comparisons), leader)
         for leader in leaders
         if leader and leader.ahead
     ]
     seeds, best = min(hopes, key=lambda hope: hope[0], default=(math.inf, None))
-    lead = best and f"the lead of {quoted(best.syllabus)} {SETTING_PHRASES[best.panel.setting]}"
+    lead = best and f"the lead of {quoted(best.syllabus)} {_where(best.panel)}"
     settle = f"should settle {lead}, if it is as large as it looks"
     if curves.seeds_option and is_provisional(curves):
         yield "Finish the study first. Running it again carries on from where it stopped."
-    elif _too_few_seeds(contests, comparisons):
+    elif curves.max_seeds:
+        return
+    elif too_few_seeds(judgement):
         fewest = inference.fewest_seeds(comparisons)
         more = fewest < seeds <= MOST_SEEDS_ADVISED
         advice = f"To decide, run at least {fewest} seeds" + f"; about {seeds} {settle}" * more
@@ -209,27 +226,19 @@ def _advice(curves: Curves, panels: Sequence[Panel], contests: Sequence[Contest]
         yield f"Any gain is too small for {MOST_SEEDS_ADVISED} seeds to be likely to show it."
 
 
+def _race(curves: Curves, contests: Sequence[Contest]) -> str:
+    most = curves.max_seeds or 0
+    rule = f"Seeds were added until the verdict was in, up to {most}, and the tests allow for that."
+    early = [contest for contest in contests if contest.look and contest.look < most]
+    if any(contest.result != "undecided" for contest in early):
+        rule += " An estimate from an early stop tends to run high."
+    if not is_provisional(curves) and any(contest.result == "undecided" for contest in early):
+        rule += " A comparison that showed too little was given up: it is undecided, not a tie."
+    return rule
+
+
 def _how(curves: Curves, seeds: float) -> str:
     """How to get so many seeds, where a count of them would take in those already run."""
     if curves.seeds_option and all(run.seed in range(int(seeds)) for run in curves.runs):
         return f" Run the study again with {curves.seeds_option}={seeds}, which keeps these runs."
     return ""
-
-
-def _accounting(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
-    """Every run that did not end as planned."""
-    for state, (verb, on_time, on_score) in _FATES.items():
-        if keys := [(run.syllabus, run.seed) for run in curves.runs if run.state == state]:
-            treatments = dict.fromkeys(on_time if p.judges_time else on_score for p in panels)
-            subject = "It" if len(keys) == 1 else "Each"
-            fact = f"{count(len(keys), 'run')} {verb} ({run_list(keys)})."
-            yield " ".join([fact, *(f"{subject} {treatment}." for treatment in treatments)])
-    if waiting := curves.not_begun:
-        yield f"Not yet begun: {count(len(waiting), 'run')} ({run_list(waiting)})."
-    for setting in curves.settings:
-        counted = {run for label in curves.labels for run in curves.runs_of(label, setting)}
-        if keys := [(run.syllabus, run.seed) for run in curves.runs if run not in counted]:
-            yield (
-                f"Left out {SETTING_PHRASES[setting]}, having no score there: "
-                f"{count(len(keys), 'run')} ({run_list(keys)})."
-            )

@@ -11,6 +11,8 @@ MIN_EVALUATIONS = 4
 STALLED_SHARE = 0.5  # of the run's steps, spent on its last rung
 COLLAPSED_PROB = 0.9  # on one task, throughout the last quarter of the run
 UNIFORM_DISTANCE = 0.1  # total variation from uniform, never exceeded
+MANY_TASKS = 200  # from which each may be drawn too seldom for its feedback to tell
+FEW_DRAWS = 100  # of a task, on average
 
 
 class Finding(NamedTuple):
@@ -48,8 +50,16 @@ def _faults(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         cause = (record.ending.error or "").strip().rpartition("\n")[2][:200] or "an error"
         detail = f"stopped at step {record.ending.step:,} with {cause.rstrip('.')}."
         yield "the run failed", detail, "Mend that, and run the study again."
-    steps = record.curves["step"]
-    if len(steps) < MIN_EVALUATIONS or len(record.tasks) < 2:
+    steps, tasks, draws = record.curves["step"], len(record.tasks), int(record.draws.sum())
+    learns = record.stage is None and any(record.needs)
+    if learns and tasks >= MANY_TASKS and 0 < draws < FEW_DRAWS * tasks:
+        yield (
+            "too many tasks to learn about",
+            f"drew each of {tasks:,} tasks {draws / tasks:.2g} times on average.",
+            "Bucket them into tens of tasks, or treat them as rows and use a Selection.",
+        )
+        return
+    if len(steps) < MIN_EVALUATIONS or tasks < 2:
         return
     if record.stage is not None:
         yield from _stalled(record)

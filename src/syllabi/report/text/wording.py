@@ -2,12 +2,46 @@
 
 import math
 
-from syllabi.core.scoring import Setting
-from syllabi.curves.table import Axis
+from syllabi.core.scoring import Scoring, Setting
+from syllabi.curves.phrases import printable
+from syllabi.curves.stats.measures import Panel
+from syllabi.curves.table import Axis, Curves
 
 UNITS: dict[Axis, str] = {"step": "steps", "compute": "compute", "seconds": "seconds"}
 SETTING_TITLES: dict[Setting, str] = {"target": "Target task", "multi": "All tasks"}
 SETTING_PHRASES: dict[Setting, str] = {"target": "on the target task", "multi": "over all tasks"}
+
+
+def subject(curves: Curves, scoring: Scoring) -> str | None:
+    """The metric of logs that know nothing of tasks, to stand where "the target task" would."""
+    taskless = not any(curves.kinds.values())
+    plain = curves.settings == ["target"] and taskless and scoring.metric != "score"
+    return printable(scoring.metric) if plain else None
+
+
+def place(panel: Panel) -> str:
+    """`on the target task`, or `on val_loss`."""
+    metric = subject(panel.curves, panel.scoring)
+    return f"on {metric}" if metric else SETTING_PHRASES[panel.setting]
+
+
+def title(setting: Setting, group: str | None, metric: str | None) -> str:
+    """The heading of a table or chart."""
+    if group is None:
+        return metric or SETTING_TITLES[setting]
+    return printable(group) + f", {SETTING_TITLES[setting].lower()}" * (metric is None)
+
+
+def panel_title(panel: Panel) -> str:
+    """The same for a panel."""
+    return title(panel.setting, panel.group, subject(panel.curves, panel.scoring))
+
+
+def goal(scoring: Scoring, solved_for: int = 1) -> str:
+    """`val_loss below 0.1`."""
+    side = "below" if scoring.better == "lower" else "above"
+    streak = f" for {solved_for} evaluations" * (solved_for > 1)
+    return f"{printable(scoring.metric)} {side} {scoring.solved:g}{streak}"
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -2,21 +2,49 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from syllabi.core.scoring import Scoring
 from syllabi.curves.phrases import printable
 from syllabi.curves.stats.measures import Panel, Scores
 from syllabi.report.render.charts import style
-from syllabi.report.render.charts.style import Figure, Palette, Spec
-from syllabi.report.text.wording import SETTING_TITLES, UNITS
+from syllabi.report.render.charts.style import MOST_CHARTS, Figure, Palette, Spec
+from syllabi.report.text.wording import UNITS, panel_title
 
 MOST_POINTS = 300
 FEW_RUNS = 5  # up to which quartiles would say less than the range
 
 
 def learning_curves(panels: Sequence[Panel], palette: Palette) -> Figure:
-    """Both settings side by side, on one axis."""
+    """A chart for each setting and group, on one axis."""
+    titled = [(panel_title(panel), panel) for panel in panels]
+    return _figure(f"curves-{panels[0].axis}", titled, palette)
+
+
+def task_curves(panels: Sequence[Panel], palette: Palette) -> Figure | None:
+    """A chart for each metric that stands as a task, in each group."""
+    titled = []
+    for panel in {panel.group: panel for panel in panels}.values():
+        runs = panel.curves.runs
+        for name in list(dict.fromkeys(name for run in runs for name in run.tasks))[:MOST_CHARTS]:
+            own = [
+                replace(r, columns={**r.columns, "target": r.tasks[name]})
+                for r in runs
+                if name in r.tasks
+            ]
+            if any(run.measures("target") for run in own):
+                scoring = Scoring(name, panel.scoring.better)
+                part = Panel(replace(panel.curves, runs=own), scoring, "target", panel.axis)
+                titled.append(
+                    (printable(name if panel.group is None else f"{panel.group}: {name}"), part)
+                )
+    return _figure("tasks", titled, palette) if titled else None
+
+
+def _figure(name: str, titled: Sequence[tuple[str, Panel]], palette: Palette) -> Figure:
+    panels = [panel for _, panel in titled[:MOST_CHARTS]]
     axis, scoring = panels[0].axis, panels[0].scoring
     runs = [run for panel in panels for some in panel.runs.values() for run in some]
     few = all(len(some) <= FEW_RUNS for panel in panels for some in panel.runs.values())
@@ -30,35 +58,44 @@ def learning_curves(panels: Sequence[Panel], palette: Palette) -> Figure:
         "A run that diverged takes the worst score seen.": any(
             run.state == "diverged" for run in runs
         ),
+        f"The first {MOST_CHARTS} of {len(titled)} charts are shown.": len(titled) > MOST_CHARTS,
     }
-    caption = (
-        f"Validation score against {UNITS[axis]}. Lines are medians over runs, and bands hold "
-        f"{'every run' if few else 'the middle half of the runs'}."
-    )
-    charts = [_chart(panel, palette, 0 if few else 0.25, len(panels), trimmed) for panel in panels]
+    spread = "every run" if few else "the middle half of the runs"
+    caption = f"Lines are medians over runs, and bands hold {spread}."
+    if all(len(some) <= 1 for panel in panels for some in panel.runs.values()):
+        caption = "Each line is one run."
+    charts = [
+        _chart(panel, palette, 0 if few else 0.25, index, len(panels), trimmed) | {"title": title}
+        for index, (title, panel) in enumerate(titled[:MOST_CHARTS])
+    ]
+    notes = (remark for remark, applies in remarks.items() if applies)
     return style.figure(
-        f"curves-{axis}",
-        " ".join([caption, *(remark for remark, applies in remarks.items() if applies)]),
-        {"hconcat": charts, "params": [{"name": style.ON_SCREEN, "value": False}]},
+        name,
+        " ".join([f"Score against {UNITS[axis]}.", caption, *notes]),
+        style.in_pairs(charts) | {"params": [{"name": style.ON_SCREEN, "value": False}]},
     )
 
 
 def _untrained_dominates(panel: Panel) -> bool:
     """Whether the scores before any training would take up most of the scale."""
-    curves = [run.curve(panel.setting, panel.axis) for runs in panel.runs.values() for run in runs]
-    times, scores = np.concatenate(curves, axis=1)
-    trained = scores[times > 0]
+    curves = (run.curve(panel.setting, panel.axis) for runs in panel.runs.values() for run in runs)
+    trained = [scores[np.searchsorted(times, 0, side="right") :] for times, scores in curves]
     # With only one evaluation a run after training, there would be no line left to draw.
-    return len(trained) >= 2 * len(curves) and bool(0 < 2 * np.ptp(trained) < np.ptp(scores))
+    if sum(map(len, trained)) < 2 * len(trained):
+        return False
+    spread = np.ptp([end for x in trained if len(x) for end in (x.min(), x.max())])
+    return bool(0 < 2 * spread < np.ptp(panel.range))
 
 
-def _chart(panel: Panel, palette: Palette, tail: float, panels: int, trimmed: bool) -> Spec:
-    end = max(float(scores.times.max(initial=0)) for scores in panel.scores.values())
-    points = max(30, min(MOST_POINTS, 4_000 // len(panel.scores)))
+def _chart(
+    panel: Panel, palette: Palette, tail: float, position: int, panels: int, trimmed: bool
+) -> Spec:
+    end = max(scores.last for scores in panel.scores.values())
+    points = max(30, min(MOST_POINTS, 8_000 // max(2, panels) // len(panel.scores)))
     rows = [
-        {"id": index, "syllabus": printable(label), **point}
-        for index, (label, scores) in enumerate(panel.scores.items())
-        if len(scores.times)
+        {"id": palette.labels.index(label), "syllabus": printable(label), **point}
+        for label, scores in panel.scores.items()
+        if any(run.measures(panel.setting) for run in scores.runs)
         for point in _points(scores, scores.start * trimmed, end, points, tail)
     ]
     points_of = Counter(row["id"] for row in rows)
@@ -66,7 +103,7 @@ def _chart(panel: Panel, palette: Palette, tail: float, panels: int, trimmed: bo
     shown = np.array([row[key] for row in rows for key in ("low", "high")])
     x = style.time_axis("time", panel.axis, end)
     y = style.score_axis("median", shown, panel.scoring, 8)
-    legend, picked = _legend(palette), f"picked_{panel.setting}"
+    legend, picked = _legend(palette), f"picked_{position}"
     line = {"x": x, "y": y, "color": palette.colour(legend)}
     band = line | {"y": {**y, "field": "low"}, "y2": {"field": "high"}}
     tips = [{"field": "syllabus"}, {"field": "time", "title": panel.axis, "format": ",~f"}]
@@ -77,7 +114,6 @@ def _chart(panel: Panel, palette: Palette, tail: float, panels: int, trimmed: bo
         return {f"{part}Opacity": {"condition": {"param": picked, "value": full}, "value": faded}}
 
     return {
-        "title": SETTING_TITLES[panel.setting],
         "width": style.PANEL_WIDTH if panels > 1 else 2 * style.PANEL_WIDTH,
         "height": 260,
         "data": {"values": rows},
@@ -128,7 +164,11 @@ def _legend(palette: Palette) -> Spec:
 def _points(scores: Scores, start: float, end: float, most: int, tail: float) -> Iterator[Spec]:
     """Quantiles over runs, as far as the first run to spend its budget, so that none drops out."""
     end = min(end, scores.reach)
-    grid = np.unique(np.append(scores.times[(start <= scores.times) & (scores.times < end)], end))
+    grid = np.array([end])
+    for run in scores.runs:
+        times = run.curve(scores.line.setting, scores.line.axis)[0]
+        within = times[(start <= times) & (times < end)]
+        grid = np.union1d(grid, within[: most + 1])[: most + 1]
     if len(grid) > most:
         grid = np.linspace(grid[0], end, most)
     values = scores.on(grid)

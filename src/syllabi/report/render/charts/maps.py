@@ -33,7 +33,7 @@ def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> dict[str, Figur
     scores = np.concatenate([[], *(r.scores[r.curves["step"] > 0].ravel() for r in records)])
     scores = scores[np.isfinite(scores)]
     scale = _score_scale(scores, scoring) if len(scores) else None
-    return {r.syllabus: _figure(r, scale) for r in records if r.draws.any()}
+    return {r.syllabus: _figure(r, scale) for r in records if r.draws.any() and len(r.tasks) > 1}
 
 
 def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:

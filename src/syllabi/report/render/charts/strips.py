@@ -10,7 +10,7 @@ from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Seed
 from syllabi.report.render.charts import style
 from syllabi.report.render.charts.style import Figure, Palette, Spec
-from syllabi.report.text.wording import SETTING_TITLES, UNITS, amount
+from syllabi.report.text.wording import SETTING_TITLES, UNITS, amount, panel_title
 from syllabi.runlog.records import RunRecord
 
 MOST_TESTS = 12
@@ -27,11 +27,11 @@ def outcomes(panels: Sequence[Panel], palette: Palette) -> Figure:
         False: "Each run's final score. A box spans the quartiles, and its bar is the median.",
     }
     charts = [
-        (_solve_times if panel.judges_time else _finals)(panel, palette, labelled=index == 0)
-        for index, panel in enumerate(panels)
+        (_solve_times if panel.judges_time else _finals)(panel, palette, labelled=index % 2 == 0)
+        for index, panel in enumerate(panels[: style.MOST_CHARTS])
     ]
     caption = " ".join(dict.fromkeys(captions[panel.judges_time] for panel in panels))
-    return style.figure("runs", caption, {"hconcat": charts})
+    return style.figure("runs", caption, style.in_pairs(charts))
 
 
 def generalisation(
@@ -89,9 +89,11 @@ def _test_title(test: str, setting: str) -> Spec:
 def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     dots = [
         dot | {"solved": bool(solved)}
-        for index, runs in enumerate(panel.times.values())
+        for label, runs in panel.times.items()
         for dot, solved in zip(
-            _dots(index, dict(zip(runs.seeds, runs.times, strict=True))), runs.solved, strict=True
+            _dots(palette.labels.index(label), dict(zip(runs.seeds, runs.times, strict=True))),
+            runs.solved,
+            strict=True,
         )
     ]
     x = style.time_axis("value", panel.axis, max(dot["value"] for dot in dots) * 1.04)
@@ -100,7 +102,7 @@ def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     place = {"x": x, "y": _rows(palette, labelled), "color": palette.colour(), "tooltip": _TIPS}
     arrow = {"type": "point", "shape": "triangle-right", "size": 60, "strokeWidth": 1.3}
     return _frame(palette) | {
-        "title": SETTING_TITLES[panel.setting],
+        "title": panel_title(panel),
         "layer": [
             style.layer([d for d in dots if d["solved"]], _dot_mark(55), **place),
             style.layer([d for d in dots if not d["solved"]], arrow | {"opacity": 1}, **place),
@@ -114,7 +116,7 @@ def _finals(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     runs = {label: dict(zip(s.seeds, s.values, strict=True)) for label, s in samples.items()}
     every = np.concatenate([sample.values for sample in samples.values()])
     x, shown = _score_axis(every, panel.scoring, 6)
-    title = f"{SETTING_TITLES[panel.setting]}, after {amount(horizon, panel.axis)}"
+    title = f"{panel_title(panel)}, after {amount(horizon, panel.axis)}"
     return _boxes(runs, x, palette, shown, labelled) | {"title": title}
 
 

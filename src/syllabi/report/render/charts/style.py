@@ -18,6 +18,7 @@ from syllabi.report.text.wording import number
 Spec = dict[str, Any]
 
 PANEL_WIDTH = 340
+MOST_CHARTS = 12  # in one figure
 ON_SCREEN = "on_screen"  # a parameter that the page sets, for marks that files have no use for
 INK, FAINT = "#1f2328", "#656d76"
 AXIS_TITLES = {"step": "Training steps", "compute": "Compute", "seconds": "Seconds"}
@@ -86,6 +87,11 @@ class Palette:
 def figure(name: str, caption: str, spec: Spec) -> Figure:
     """Finish a chart in the common style."""
     return Figure(name, caption, {**spec, "config": _CONFIG, "description": caption})
+
+
+def in_pairs(charts: Sequence[Spec]) -> Spec:
+    """Charts side by side, two to a row."""
+    return {"hconcat": list(charts)} if len(charts) <= 2 else {"concat": list(charts), "columns": 2}
 
 
 def layer(rows: Sequence[Spec], mark: Spec, **encoding: Any) -> Spec:

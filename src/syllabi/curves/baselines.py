@@ -1,0 +1,75 @@
+"""Which syllabus the others are compared with: by the user's word, by class, or by name."""
+
+import re
+from collections.abc import Sequence
+
+from syllabi.core.errors import unknown
+from syllabi.core.scoring import Setting
+from syllabi.curves.table import Curves
+
+USUAL: dict[Setting, tuple[str, str]] = {
+    "target": ("none", "uniform"),
+    "multi": ("uniform", "none"),
+}
+
+_CLASSES = {"TargetOnly": "none", "Uniform": "uniform"}
+_CONTROLS = {"baseline", "control", "ctrl"}
+_PLAIN = {"none", "uniform", "vanilla", "shuffle", "shuffled", "shuffling", "random", "iid"}
+_PLAIN |= {"plain", "default", "standard", "proportional", "reference", "original"}
+_NEGATIONS = {"no", "non", "not", "without", "wo", "off", "false", "disabled"}
+_TREATMENTS = {"curriculum", "curr", "cl", "syllabus", "ours"}
+
+
+def choose_baselines(curves: Curves, chosen: str | None) -> dict[Setting, str]:
+    """Each setting's baseline. `chosen` is the user's, if they named one."""
+    if chosen is None:
+        return {setting: _likeliest(curves, setting) for setting in curves.settings}
+    matches = [label for label in curves.labels if label == chosen] or [
+        label for label in curves.labels if label.casefold() == str(chosen).casefold()
+    ]
+    if len(matches) != 1:
+        raise unknown("baseline", chosen, curves.labels)
+    return dict.fromkeys(curves.settings, matches[0])
+
+
+def usual_name(curves: Curves, label: str) -> str:
+    """What this syllabus would be called by default, which its class settles if that is known."""
+    kind = curves.kinds.get(label)
+    return _CLASSES.get(kind, "") if kind else label.casefold()
+
+
+def _likeliest(curves: Curves, setting: Setting) -> str:
+    for name in USUAL[setting]:
+        for label in curves.labels:
+            if usual_name(curves, label) == name:
+                return label
+    words = [_words(label) for label in curves.labels]
+    ranks = [_rank(own, words) for own in words]
+    return curves.labels[ranks.index(min(ranks))]
+
+
+def _words(label: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).casefold().replace("w/o", "without")
+    return set(re.findall(r"[^\W\d_]+|\d+", spaced))
+
+
+def _rank(words: set[str], everyones: Sequence[set[str]]) -> int:
+    """The lower, the more a name with these words sounds like a control."""
+    shared, used = set.intersection(*everyones), set.union(*everyones)
+    own = words - shared
+    joined = {word[2:] for word in own if word.startswith("no")} & (used | _TREATMENTS)
+    negated = bool(joined or own & _NEGATIONS)
+    treated = bool((words | joined) & _TREATMENTS)
+    # Beside plain `REINFORCE`, `REINFORCE_baseline` names a method and not the control.
+    varies_another = shared in everyones and not shared & _TREATMENTS
+    signs = [
+        bool(own & _CONTROLS) and not varies_another,
+        negated and treated and "ours" not in words,
+        bool(own & _PLAIN) and not own & _TREATMENTS,
+        negated,
+        not own and not treated,
+        "base" in own,
+        not treated,
+        True,
+    ]
+    return signs.index(True)

@@ -1,5 +1,6 @@
 """Records a run in another framework, for `syllabi report`."""
 
+import json
 import os
 import time
 import uuid
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from syllabi.core.curriculum import Curriculum
+from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.scoring import Scoring
 from syllabi.core.versions import check_format
@@ -26,7 +28,8 @@ class Recorder:
     """Logs one run under `folder`. Give it to an adapter as `record=`, on every rank.
 
     Runs in one folder are compared by `label`, which defaults to the syllabus's class name, and
-    told apart by the curriculum's seed. `scoring` names the validation metric for the curves.
+    told apart by the curriculum's seed. Runs without a label are different arms if their options
+    differ. `scoring` names the validation metric for the curves.
     Draws are logged every `every` steps and at each validation. An earlier run with the same
     label and seed is an error, unless this run resumes it or `overwrite` is set.
 
@@ -55,6 +58,7 @@ class Recorder:
         self.scoring = scoring
         self.every = every
         self.overwrite = overwrite
+        self.costed = False  # whether training has been given a cost, so that compute means one
         self._curriculum: Curriculum | None = None
         self._run: str | None = None  # ties a checkpoint to its log
         self._path: Path | None = None  # set on the rank that writes
@@ -87,6 +91,7 @@ class Recorder:
     def trained(self, tasks: Iterable[Any], cost: float = 1.0) -> None:
         """Count one training step, on draws of these tasks."""
         journal = self._carry_on()
+        self.costed |= cost != 1
         # The point waits for the next step, in case validation follows and logs its own.
         if journal.step % self.every == 0:
             self._log_draws()
@@ -95,6 +100,7 @@ class Recorder:
     def charge(self, *, training: float = 0.0, forward: float = 0.0) -> None:
         """Add to compute. `forward` is what forward-only passes would cost as training steps."""
         journal = self._carry_on()
+        self.costed |= training != 0
         journal.compute += training
         journal.charge_forward_pass(forward)
 
@@ -171,9 +177,7 @@ class Recorder:
         return Journal(self._curriculum, self.label, self.scoring)
 
     def _claim_log(self) -> None:
-        assert self.label is not None
-        seed = self._journal.curriculum.seed
-        path = run_folder(self.folder, self.label, seed) / LOG_NAME
+        seed, path = self._journal.curriculum.seed, self._log_path()
         make_writable_folder(path.parent)
         events = read_events(path)
         ours = bool(events) and self._run is not None and events[0].get("run") == self._run
@@ -187,6 +191,21 @@ class Recorder:
         if not (ours and len(events) >= self._journal.written):
             self._start_log(path)
         self._path = path
+
+    def _log_path(self) -> Path:
+        """A run with no label moves aside for one with its seed and other options."""
+        assert self.label is not None
+        seed, options = self._journal.curriculum.seed, describe(self._journal.curriculum.syllabus)
+        usual = run_folder(self.folder, self.label, seed) / LOG_NAME
+        if self.label != options["type"]:
+            return usual
+        name = f"{self.label} {json.dumps(options, sort_keys=True)}"
+        aside = run_folder(self.folder, name, seed) / LOG_NAME
+        taken = any(
+            start.get("options") != options and start.get("run") != self._run
+            for start in read_events(usual)[:1]
+        )
+        return aside if taken or aside.exists() else usual
 
     def _start_log(self, path: Path) -> None:
         counts = self._journal.state_dict()
@@ -229,4 +248,7 @@ class Recorder:
                 f"Another run has started with the label and seed of this one, in {self.folder}. "
                 "Give each run its own."
             )
+        for event in events:
+            if event["event"] == "evaluation":
+                event["costed"] = bool(self.costed)
         append_events(self._path, events)

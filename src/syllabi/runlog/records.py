@@ -71,6 +71,7 @@ class RunRecord:
     stage: Stage | None  # at the last evaluation, as is the explanation
     explanation: str
     ending: Ending | None  # None while the run is unfinished
+    costed: bool | None = None  # whether training was ever given a `cost`, if the log says
 
 
 def run_folder(study_folder: Path, label: str, seed: int) -> Path:
@@ -115,6 +116,7 @@ def _record(events: list[Event]) -> RunRecord:
     points = [event for event in events if event["event"] == "evaluation"]
     latest: Event = points[-1] if points else {"stage": None, "explanation": ""}
     shape, unscored = (len(points), len(tasks)), [None] * len(tasks)
+    costed = [point.get("costed") for point in points]
     return RunRecord(
         syllabus=start["syllabus"],
         seed=start["seed"],
@@ -130,6 +132,7 @@ def _record(events: list[Event]) -> RunRecord:
         stage=latest["stage"] and Stage(**latest["stage"]),
         explanation=latest["explanation"],
         ending=Ending(**_fields(last)) if last["event"] == "end" else None,
+        costed=True if any(costed) else None if None in costed else False,
     )
 
 

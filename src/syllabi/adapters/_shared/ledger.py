@@ -148,6 +148,7 @@ class Ledger:
         forward = values.get("forward_cost", cost * len(FROM_LOSS.intersection(needed)))
         self.tell(draw, _unread(metrics, names) | values)
         if self.record:
+            self.record.costed |= "cost" in values
             self.record.charge(training=_chargeable(cost) - 1, forward=_chargeable(forward))
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:

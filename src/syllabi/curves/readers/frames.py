@@ -15,7 +15,7 @@ def is_frame(source: object) -> bool:
     return hasattr(source, "columns") and hasattr(source, "to_numpy")
 
 
-def frame_sheet(frame: Any) -> Sheet:
+def frame_sheet(frame: Any, title: str) -> Sheet:
     """The frame's columns, and the levels of its index that have names."""
     levels = getattr(getattr(frame, "index", None), "names", [])
     if named := [level for level in levels if level is not None and level not in frame.columns]:
@@ -50,4 +50,4 @@ def frame_sheet(frame: Any) -> Sheet:
             yield range(len(frame))[rows], [texts(position, rows) for position in positions]
 
     sample = [texts(position, slice(100)) for position in range(len(header))]
-    return Sheet(Path("DataFrame"), header, blocks, *kinds(header, sample), unit="row")
+    return Sheet(Path(title), header, blocks, *kinds(header, sample), unit="row")

@@ -8,6 +8,7 @@ from syllabi.core.errors import InputError, listing
 from syllabi.curves.readers.log import Log
 from syllabi.curves.readers.spreadsheet import key
 
+CUT = "\0"  # stands where something was taken out of a name
 USUAL = ("env", "env_id", "env_name", "environment", "game", "dataset", "dataset_name", "task")
 
 
@@ -24,15 +25,16 @@ def is_usual(name: str) -> bool:
 def find(log: Log, name: str, by: str) -> tuple[str, str] | None:
     """The run's value of `by`, and `name` without it."""
     values = [value for setting, value in log.config.items() if is_key(setting, by)]
-    word = re.escape(values[0]) if values else r"[^_/,]+"
+    word = re.escape(values[0]) if values else rf"[^_/,{CUT}]+"
     lead = rf"(?:{re.escape(by)}[-_=]){'?' if values else ''}"
     if found := re.search(rf"(?<![a-z0-9]){lead}({word})(?![a-z0-9])", name, re.IGNORECASE):
-        return values[0] if values else found[1], name[: found.start()] + name[found.end() :]
+        rest = name[: found.start()] + CUT + name[found.end() :]
+        return values[0] if values else found[1], rest
     if values:
         return values[0], name
     parts = name.split("/")
     if (level := re.fullmatch(r"(?:folder|file)([1-9]?)", by)) and int(level[1] or 1) <= len(parts):
-        return parts.pop(int(level[1] or 1) - 1), "/".join(parts)
+        return parts.pop(int(level[1] or 1) - 1).replace(CUT, "").strip("-_,. "), "/".join(parts)
     return None
 
 

@@ -47,6 +47,7 @@ class Log:
     load: Loader
     name: str = ""  # its name within `home`, if that holds several runs
     config: Mapping[str, str] = field(default_factory=dict)
+    first_epoch: float | None = None  # where a resumed run gets a log of its own
     label: str | None = None  # from LABEL=GLOB
     # The rest is known only to a table of evaluations, or to a recording.
     arm: str | None = None
@@ -54,6 +55,7 @@ class Log:
     tabular: bool = False  # its steps are already those of --column, and no axis is interpolated
     state: State = "unknown"
     scoring: Scoring | None = None
+    costed: bool | None = None  # whether its compute rests on a cost that it was given
 
 
 def held(path: Path, home: Path, series: Mapping[str, Series], **rest: object) -> Log:

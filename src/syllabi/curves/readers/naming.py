@@ -13,7 +13,7 @@ from syllabi.curves.table import Seed
 
 _SEEDS = [
     re.compile(r"(?:(?<![a-z])seed|(?-i:(?<=[a-z])Seed))[-_= ]?(\d{1,30})(?!\d)", re.IGNORECASE),
-    re.compile(r"__(\d{1,9})(?=__\d{10}$)"),  # CleanRL's ENV__NAME__SEED__TIME
+    re.compile(r"__(\d{1,9})(?=__\d{10}(/|$))"),  # CleanRL's ENV__NAME__SEED__TIME
     re.compile(r"(?<![a-zA-Z0-9])s(\d{1,9})(?=/|$)"),
 ]
 _SEED_KEY = re.compile(r"(.*\.)?(seed|random_seed|seed_everything|random_state)", re.IGNORECASE)
@@ -24,6 +24,7 @@ _TIME = (
 _LAUNCH_FOLDER = re.compile(rf"(?<![^/])(version_\d+|{_TIME})(?![^/])")
 _LAUNCH = re.compile(rf"(?<![^/])version_\d+(?![^/])|(?<!\d)({_TIME})(?!\d)")
 _NUMBERED = re.compile(r"(?:(?:^|[-_/ ])(?:run|rep|trial)[-_ ]?|^|[-_/ ])(\d{1,9})$", re.IGNORECASE)
+_GAP = re.compile(rf"[-_,. ]*{groups.CUT}[-_,. ]*")
 _INCIDENTAL = re.compile(
     r"seed|random_state|(^|[._])(dir|folder|time|timestamp|date|uuid|host|hostname|devices?|gpus?|"
     r"rank|port|out|output|run_name|run_id|resume|ckpt_path|wandb)($|[._])",
@@ -94,14 +95,14 @@ def differing(logs: Sequence[Log], by: str | None = None) -> list[str]:
 def _parse(log: Log, name: str, by: str | None) -> Named:
     seed, seed_from, stem = log.seed, "the log" if log.seed is not None else "", name
     if found := next(filter(None, (pattern.search(name) for pattern in _SEEDS)), None):
-        stem = name[: found.start()] + name[found.end() :]
+        stem = name[: found.start()] + groups.CUT + name[found.end() :]
         if seed is None:
             seed, seed_from = int(found[1]), "its name"
     for setting, value in sorted(log.config.items(), key=lambda item: len(item[0])):
         if seed is None and _SEED_KEY.fullmatch(setting) and re.fullmatch(r"\d{1,30}", value):
             seed, seed_from = int(value), "its config"
     group, stem = groups.take(log, stem, by) if by else (None, stem)
-    stem = stem if seed is None else _LAUNCH.sub("", stem)
+    stem = stem if seed is None else _LAUNCH.sub(groups.CUT, stem)
     return Named(log, name, _tidy(stem), seed, seed_from, group)
 
 
@@ -128,7 +129,7 @@ def _name_arms(runs: list[Named], by: str | None) -> None:
 
 def _without_launches(runs: list[Named], stems: list[str]) -> list[str]:
     """The names without what counts launches: `version_3`, a time, or the 3 of `ppo_3`."""
-    stems = _trim([_tidy(_LAUNCH_FOLDER.sub("", stem)) for stem in stems])
+    stems = _trim([_tidy(_LAUNCH_FOLDER.sub(groups.CUT, stem)) for stem in stems])
     found = [
         None if run.seed_from in ("its name", "the log") else _NUMBERED.search(stem)
         for run, stem in zip(runs, stems, strict=True)
@@ -193,5 +194,6 @@ def _shared_name(runs: Iterable[Named]) -> str:
 
 
 def _tidy(name: str) -> str:
-    parts = (re.sub(r"([-_,. ])[-_,. ]+", r"\1", part).strip("-_,. ") for part in name.split("/"))
-    return "/".join(filter(None, parts))
+    """Close the gaps where a seed, a group or a launch was cut out."""
+    parts = (_GAP.split(part) for part in name.split("/"))
+    return "/".join(filter(None, ("_".join(filter(None, pieces)) for pieces in parts)))

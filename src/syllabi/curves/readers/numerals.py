@@ -30,8 +30,9 @@ class Cells:
         self.starts = [0]  # the first row of each block, and last the number of rows
 
     def extend(self, texts: Sequence[str]) -> None:
-        """Add one block of cells."""
-        self.blocks.append("\0".join(texts))
+        """Add one block of cells, without the spaces round them."""
+        block = "\0".join(texts)
+        self.blocks.append(block if block.split() == [block] else "\0".join(map(str.strip, texts)))
         self.starts.append(self.starts[-1] + len(texts))
 
     def __getitem__(self, row: int) -> str:
@@ -48,11 +49,13 @@ class Cells:
     def coded(self, most: int) -> tuple[np.ndarray, list[str]]:
         """Each cell's place among the distinct texts, and those. It stops once past `most`."""
         codes, places = np.zeros(self.starts[-1], np.int32), dict[str, int]()
-        for start, block in zip(self.starts, self.blocks, strict=False):
-            texts = block.split("\0")
+        for start, end, block in zip(self.starts, self.starts[1:], self.blocks, strict=False):
+            first = block.partition("\0")[0]
+            same = block + "\0" == (first + "\0") * (end - start)  # as in most blocks of labels
+            texts = [first] if same else block.split("\0")
             for text in dict.fromkeys(texts):
                 places.setdefault(text, len(places))
-            codes[start : start + len(texts)] = list(map(places.__getitem__, texts))
+            codes[start:end] = list(map(places.__getitem__, texts))
             if len(places) > most:
                 break
         return codes, list(places)

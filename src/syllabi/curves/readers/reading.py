@@ -60,6 +60,9 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
     logs, notes = find_logs(sources, request)
     logs, request, more = _with_scores(logs, request)
     notes += more
+    if {True, False} <= {log.costed for log in logs}:
+        logs = [replace(log, metrics=[m for m in log.metrics if m != "compute"]) for log in logs]
+        notes.append("There is no verdict on compute, because only some runs passed a cost.")
     named = naming.identify(logs, request.by)
     notes += _on_naming(named) + ([] if request.by else _on_groups(named))
     scores = _same_scores(named, request)
@@ -116,16 +119,16 @@ def read_one_run(
 def _with_scores(logs: list[Log], request: Request) -> tuple[list[Log], Request, list[str]]:
     """The logs that have the metric, the request with a metric in it, and notes."""
     request, notes = metrics.settle([log.metrics for log in logs], request)
-    kept = [log for log in logs if metrics.pick(log.metrics, request).scores]
+    kept = dict.fromkeys(log for log in logs if metrics.pick(log.metrics, request).scores)
     if not kept:
         raise InputError("These logs have no scores. Name the metric with --metric.")
-    if lacking := [log for log in logs if log not in set(kept)]:
+    if lacking := [log for log in logs if log not in kept]:
         names = dict(zip(logs, naming.names(logs), strict=True))
         places = [
             log.path.name if log.path.is_dir() and log.name else names[log] for log in lacking
         ]
         notes.append(f"Left out, as without the metric: {series(dict.fromkeys(places), most=5)}.")
-    return kept, request, notes
+    return list(kept), request, notes
 
 
 def _same_scores(named: Sequence[Named], request: Request) -> list[str]:

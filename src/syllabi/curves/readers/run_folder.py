@@ -13,6 +13,7 @@ from syllabi.curves.phrases import count, run_list
 from syllabi.curves.readers.log import Log, Series, held
 from syllabi.curves.table import AXES, Axis, Curves, Run, Seed, State
 from syllabi.runlog.log import LOG_NAME
+from syllabi.runlog.recordings import arm_labels, passed_cost
 from syllabi.runlog.records import MANIFEST_NAME, MAX_SYLLABUSES, RunRecord, read_manifest, read_run
 
 RunKey = tuple[str, Seed]
@@ -38,16 +39,19 @@ def holds_runs(path: Path) -> bool:
 
 def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Folder:
     """Read every run under `path`, finished or not. `inspect` sees each whole record in turn."""
+    manifest = read_manifest(path)
+    found = _read_runs(dict.fromkeys(sorted(path.glob(f"runs/*/*/{LOG_NAME}"))), inspect)
+    if not manifest:
+        labels = zip(found, arm_labels(list(found.values())), strict=True)
+        renamed = {log: label for log, label in labels if label != found[log].syllabus}
+        found |= _read_runs(renamed, inspect)
     records: dict[RunKey, RunRecord] = {}
     logs: dict[RunKey, Path] = {}
-    for log in sorted(path.glob(f"runs/*/*/{LOG_NAME}")):
-        if record := read_run(log):
-            key = record.syllabus, record.seed
-            if logs.setdefault(key, log) != log:
-                raise InputError(f"{logs[key]} and {log} log the same run. Remove one of them.")
-            inspect(record)
-            records[key] = replace(record, scores=np.empty((0, 0)), draws=np.empty((0, 0)))
-    manifest = read_manifest(path)
+    for log, record in found.items():
+        key = record.syllabus, record.seed
+        if logs.setdefault(key, log) != log:
+            raise InputError(f"{logs[key]} and {log} log the same run. Remove one of them.")
+        records[key] = record
     try:
         folder = _planned(manifest, records) if manifest else _recorded(path, records)
     except (AttributeError, LookupError, TypeError) as error:
@@ -70,8 +74,21 @@ def recorded_logs(path: Path) -> list[Log]:
             if (known := np.isfinite(run.columns[name])).any()
         }
         facts = {"arm": run.syllabus, "seed": run.seed, "state": run.state, "scoring": scoring}
-        logs.append(held(path, path, series, tabular=True, **facts))
+        costed = passed_cost(folder.records[run.syllabus, run.seed])
+        logs.append(held(path, path, series, tabular=True, costed=costed, **facts))
     return logs
+
+
+def _read_runs(
+    labels: Mapping[Path, str | None], inspect: Callable[[RunRecord], object]
+) -> dict[Path, RunRecord]:
+    found = {}
+    for log, label in labels.items():
+        if record := read_run(log):
+            record = replace(record, syllabus=label or record.syllabus)
+            inspect(record)
+            found[log] = replace(record, scores=np.empty((0, 0)), draws=np.empty((0, 0)))
+    return found
 
 
 def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> Folder:
@@ -127,6 +144,15 @@ def _recorded(path: Path, found: Mapping[RunKey, RunRecord]) -> Folder:
         )
     if len({record.tasks for record in records.values()}) > 1:
         notes.append("These runs do not all have the same tasks, so their scores may not compare.")
+    costs = {key: passed_cost(record) for key, record in records.items()}
+    if {True, False} <= set(costs.values()):
+        notes.append(
+            "There is no verdict on compute, because some runs never passed a cost "
+            f"({run_list(key for key, passed in costs.items() if passed is False)}) and others "
+            "did. Give cost= to observe() in every run, or in none."
+        )
+        for record in records.values():
+            record.curves["compute"][:] = np.nan
     curves = Curves(
         path.resolve().name,
         list(dict.fromkeys(label for label, _ in records)),

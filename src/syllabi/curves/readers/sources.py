@@ -4,7 +4,7 @@ import fnmatch
 import glob
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -53,35 +53,64 @@ _HEADINGS = (*long_table.HEADINGS, "wall time", "value", "r", "l", "t", "time/to
 
 def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list[str]]:
     """Every run in `sources`, and notes on what was passed over."""
-    paths: dict[str | None, list[Path]] = defaultdict(list)
-    patterns: list[tuple[str, str]] = []  # LABEL=GLOB that may be meant for the names of runs
-    logs, notes = list[Log](), list[str]()
-    for label, source in map(_labelled, sources):
-        if is_frame(source):
-            logs += [replace(log, label=label) for log in _read_sheet(frame_sheet(source), request)]
+    given = defaultdict(list)
+    for number, (label, source) in enumerate(map(_labelled, sources), start=1):
+        name = f"DataFrame {number}" if len(sources) > 1 else "DataFrame"
+        given[label].append(frame_sheet(source, name) if is_frame(source) else source)
+    notes: list[str] = []
+    unlabelled = _read_sources(given.pop(None, []), request, notes)
+    inner = {log: name for log in unlabelled if (name := log.name or log.arm)}
+    labelled: dict[object, Log] = {}
+    for label, some in given.items():
+        picked, paths = [], []
+        for source in some:  # a glob is tried on the names of runs within files, and then on paths
+            picked += (matched := [log for log, name in inner.items() if _is_named(name, source)])
+            if matched:
+                continue
+            if not (isinstance(source, Sheet) or _expand(source)):
+                names = listing(map(quoted, dict.fromkeys(inner.values())), most=12)
+                known = f" The runs are {names}." * bool(inner)
+                raise InputError(f"{label}={source} matches no file and no run.{known}")
+            paths.append(source)
+        for log in picked + _read_sources(paths, request, notes):
+            if (
+                other := labelled.setdefault(_identity(log), replace(log, label=label))
+            ).label != label:
+                raise InputError(
+                    f"{log.name or log.path} is matched by both {other.label}= and {label}=. "
+                    "Narrow one glob."
+                )
+    rest = [log for log in unlabelled if _identity(log) not in labelled]
+    split = {log.home for log in unlabelled if _identity(log) in labelled}
+    if unmatched := [log for log in rest if log.home in split]:
+        notes.append(f"Left out, as no label matches: {count(len(unmatched), 'run')}.")
+    return [*labelled.values(), *(log for log in rest if log.home not in split)], notes
+
+
+def _read_sources(sources: Sequence[Any], request: Request, notes: list[str]) -> list[Log]:
+    logs, paths = list[Log](), list[Path]()
+    for source in sources:
+        if isinstance(source, Sheet):
+            logs += _read_sheet(source, request)
         elif found := _expand(source):
-            paths[label] += found
-        elif label:
-            patterns.append((label, str(source)))
+            paths += found
         else:
             raise InputError(f"There is no {source}. Give log files, or folders that hold them.")
-    owners: dict[str, str | None] = {}
-    for label in sorted(paths, key=lambda label: label is None):
-        files = {}
-        for path in paths[label]:
-            for file in _walk(path):
-                real = os.path.realpath(file)
-                if real not in owners:
-                    owners[real], files[file] = label, file == path
-                elif label not in (None, owners[real]):
-                    raise InputError(
-                        f"{file} is matched by both {owners[real]}= and {label}=. Narrow one glob."
-                    )
-        found_logs = _read_files(files, request, notes)
-        if not found_logs and (label or not logs):
-            raise _no_logs(paths[label])
-        logs += [replace(log, label=label) for log in found_logs]
-    return (_label_by_name(logs, patterns, notes) if patterns else logs), notes
+    files = {os.path.abspath(file): (file, file == path) for path in paths for file in _walk(path)}
+    logs += _read_files(dict(files.values()), request, notes)
+    if paths and not logs:
+        raise _no_logs(paths)
+    return logs
+
+
+def _is_named(name: str, source: Any) -> bool:
+    return isinstance(source, str) and (name == source or fnmatch.fnmatchcase(name, source))
+
+
+def _identity(log: Log) -> object:
+    """What is the same when two sources give one run."""
+    within = log.name or log.arm or log.seed is not None or not log.path.exists()
+    return log.load if within else os.path.abspath(log.home)
 
 
 def _labelled(source: Any) -> tuple[str | None, Any]:
@@ -146,7 +175,7 @@ def _read_files(files: Mapping[Path, bool], request: Request, notes: list[str]) 
         ):
             strict = named and (len(files) == 1 or path.suffix.lower() == ".csv")
             sheet = _open(path, request, strict)
-            if sheet and sb3.is_monitor(sheet):
+            if sheet and not sheet.find("syllabus") and sb3.is_monitor(sheet):
                 monitors.append(sheet)
             elif sheet and (found := _read_sheet(sheet, request, strict)):
                 logs += found
@@ -197,7 +226,16 @@ def _merge(logs: list[Log]) -> list[Log]:
         kinds = [_kind(log) for home in (outer, *inner) for log in homes[home]]
         if len(set(kinds)) == len(kinds):
             homes[outer] += [log for home in inner for log in homes.pop(home)]
-    return [_joined(some) if isinstance(home, Path) else some[0] for home, some in homes.items()]
+    runs = [_joined(some) for some in homes.values()]
+    # A folder's config files say nothing of one run, if it holds several.
+    folders = [log.home if log.home.is_dir() else log.path.parent for log in runs]
+    sizes = Counter(folders)
+    return [
+        replace(log, config=read_config(folder) | dict(log.config))
+        if sizes[folder] == 1 and not (log.arm or log.name)
+        else log
+        for log, folder in zip(runs, folders, strict=True)
+    ]
 
 
 def _kind(log: Log) -> object:
@@ -207,42 +245,20 @@ def _kind(log: Log) -> object:
 def _joined(logs: list[Log]) -> Log:
     """One log with the metrics of all. Where two have a metric, the first gives it."""
     first = logs[0]
+    if len(logs) == 1:
+        return first
     owner = {name: log for log in reversed(logs) for name in log.metrics}
 
     def load(names: Sequence[str]) -> dict[str, Series]:
         shares = [(log, [name for name in names if owner[name] is log]) for log in logs]
         return {k: v for log, own in shares if own for k, v in log.load(own).items()}
 
-    # A file's config is its folder's only if the file is named for its kind, not for its run.
     folder = first.home if first.home.is_dir() else first.path.parent
-    config = read_config(folder) | {k: v for log in logs for k, v in log.config.items()}
-    if len(logs) == 1:
-        return replace(first, config=config)
+    config = {k: v for log in logs for k, v in log.config.items()}
     metrics = list(dict.fromkeys(name for log in logs for name in log.metrics))
+    epoch = next((log.first_epoch for log in logs if log.first_epoch is not None), None)
+    first = replace(first, first_epoch=epoch)
     return replace(first, path=folder, metrics=metrics, load=load, config=config, tabular=False)
-
-
-def _label_by_name(logs: list[Log], patterns: list[tuple[str, str]], notes: list[str]) -> list[Log]:
-    labels: dict[Log, str] = {}
-    for label, pattern in patterns:
-        names = {log: log.name or log.arm or log.home.name for log in logs if not log.label}
-        matched = [
-            log for log, n in names.items() if n == pattern or fnmatch.fnmatchcase(n, pattern)
-        ]
-        if not matched:
-            known = f" The runs are {listing(map(quoted, dict.fromkeys(names.values())), 12)}."
-            raise InputError(f"{label}={pattern} matches no file and no run.{known * bool(names)}")
-        for log in matched:
-            if labels.setdefault(log, label) != label:
-                raise InputError(
-                    f"{quoted(names[log])} is matched by both {labels[log]}= and {label}=. "
-                    "Narrow one glob."
-                )
-    kept = [replace(log, label=label) for log, label in labels.items()]
-    kept += [log for log in logs if log.label]
-    if len(kept) < len(logs):
-        notes.append(f"Left out, as no label matches: {count(len(logs) - len(kept), 'run')}.")
-    return kept
 
 
 def _no_logs(paths: Sequence[Path]) -> InputError:

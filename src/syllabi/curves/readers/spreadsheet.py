@@ -104,7 +104,8 @@ def open_sheet(path: Path, *wanted: Iterable[str]) -> Sheet:
     text = read_text(path)
     top = list(itertools.islice(_lines(text), _HEADER_WITHIN_LINES))
     skipped, delimiter, header = _find_header(top, [set(map(key, names)) for names in wanted])
-    blocks = partial(_blocks, path, skipped, delimiter, header)
+    again = partial(read_text, path) if path.is_file() else partial(str, text)  # a pipe reads once
+    blocks = partial(_blocks, path, again, skipped, delimiter, header)
     # A fault in a row is reported when the row is read: this may not be a log at all.
     rows = [_split(line, delimiter) for line in top[skipped + 1 :]]
     rows = [row for row in rows if len(row) == len(header) and row != header]
@@ -199,10 +200,15 @@ def _find_header(lines: list[str], wanted: list[set[str]]) -> tuple[int, str, li
 
 
 def _blocks(
-    path: Path, skipped: int, delimiter: str, header: list[str], positions: Sequence[int]
+    path: Path,
+    text: Callable[[], str],
+    skipped: int,
+    delimiter: str,
+    header: list[str],
+    positions: Sequence[int],
 ) -> Iterator[Block]:
     # A last line is added, which only a quote that is still open would take into its cell.
-    lines = itertools.chain(itertools.islice(_lines(read_text(path)), skipped + 1, None), "\0")
+    lines = itertools.chain(itertools.islice(_lines(text()), skipped + 1, None), "\0")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line, width = skipped + 2, len(header)
     while True:
@@ -224,7 +230,7 @@ def _blocks(
         if not regular or header[0] in map(str.strip, map(itemgetter(0), rows)):
             numbers, rows = _tidy(path, line, rows, header, delimiter)
         if rows:
-            yield numbers, [list(map(str.strip, map(itemgetter(p), rows))) for p in positions]
+            yield numbers, [list(map(itemgetter(p), rows)) for p in positions]
         line = skipped + 2 + reader.line_num
 
 

@@ -37,7 +37,8 @@ def read(sheet: Sheet) -> list[Log] | None:
                 series[name] = trained._replace(notes=(*trained.notes, note))
         return series
 
-    return [Log(sheet.path, folder, sheet.numeric, load)]
+    first = _first_epoch(sheet, epoch) if epoch and _VERSION.fullmatch(folder.name) else None
+    return [Log(sheet.path, folder, sheet.numeric, load, first_epoch=first)]
 
 
 def failed_launch(hparams: Path) -> list[Log]:
@@ -51,8 +52,8 @@ def join_resumed(logs: Sequence[Log]) -> list[Log]:
     joined: list[Log] = []
     for log in logs:
         earlier = (i for i in reversed(range(len(joined))) if _same_settings(joined[i], log))
-        place = next(earlier, None) if _VERSION.fullmatch(log.home.name) else None
-        if place is not None and _first_epoch(log) > _first_epoch(joined[place]):
+        place = next(earlier, None) if log.first_epoch else None
+        if place is not None and (log.first_epoch or 0) > (joined[place].first_epoch or 0):
             joined[place] = _continued(joined[place], log)
         else:
             joined.append(log)
@@ -70,12 +71,12 @@ def _after_fit(steps: np.ndarray, epochs: np.ndarray) -> np.ndarray:
 
 
 def _same_settings(a: Log, b: Log) -> bool:
-    versions = _VERSION.fullmatch(a.home.name) and a.home.parent == b.home.parent
-    return bool(versions) and a.config == b.config and "epoch" in a.metrics and "epoch" in b.metrics
+    return a.first_epoch is not None and a.home.parent == b.home.parent and a.config == b.config
 
 
-def _first_epoch(log: Log) -> float:
-    return float(next(iter(log.load(["epoch"])["epoch"].values), np.nan))
+def _first_epoch(sheet: Sheet, epoch: str) -> float | None:
+    _, (cells,) = next(sheet.blocks([sheet.header.index(epoch)]), ((), [[]]))
+    return next((float(found[1]) for cell in cells if (found := re.match(r" *(\d+)", cell))), None)
 
 
 def _continued(first: Log, second: Log) -> Log:
@@ -85,6 +86,8 @@ def _continued(first: Log, second: Log) -> Log:
         for name in names:
             own = [part[name] for part in parts if name in part]
             steps, values = (np.concatenate([one[field] for one in own]) for field in (0, 1))
+            last = np.diff(steps, append=np.inf) != 0
+            steps, values = steps[last], values[last]
             note = f"A resumed run is joined to its earlier launch: {second.home.name}"
             notes = (*(note for one in own for note in one.notes), note)
             series[name] = in_order(steps, values, np.arange(len(steps)))._replace(notes=notes)

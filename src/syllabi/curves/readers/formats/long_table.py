@@ -92,12 +92,13 @@ def _key_columns(sheet: Sheet, request: Request) -> dict[str, str]:
     taken = {*given.values(), *(sheet.find(name) for name in request.metrics)}
     keys = {"by": given["by"]} if given["by"] else {}
     for ours, usual in ("syllabus", ARMS), ("seed", ["seed"]), ("name", NAMES), ("step", STEPS):
+        if ours == "name" and {"syllabus", "seed"} <= keys.keys():
+            continue
         found = (heading for name in usual if (heading := sheet.find(name)) not in taken)
         if heading := given.get(ours) or next(filter(None, found), None):
             keys[ours] = heading
     if "syllabus" in keys and "name" in keys:
-        name = keys.pop("name")
-        keys.setdefault("seed", name)
+        keys["seed"] = keys.pop("name")
     if "step" not in keys:
         raise InputError(
             f"{sheet.place()}: no column for step. The headings are {sheet.describe_header()}. "

@@ -1,0 +1,59 @@
+"""What must be checked before recorded runs are compared, since nobody planned them together."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from syllabi.core.measuring import FORWARD_PASS_SHARE, FROM_LOSS
+from syllabi.runlog.records import RunRecord
+
+
+def arm_labels(records: Sequence[RunRecord]) -> list[str]:
+    """Each run's label. One that is only its syllabus's name gains the options that differ."""
+    unlabelled: dict[str, dict[int, dict[str, str]]] = defaultdict(dict)
+    for index, record in enumerate(records):
+        if record.syllabus == record.options.get("type"):
+            unlabelled[record.syllabus][index] = dict(_flat(record.options))
+    labels = [record.syllabus for record in records]
+    for name, runs in unlabelled.items():
+        keys = dict.fromkeys(key for options in runs.values() for key in options)
+        differing = [key for key in keys if len({own.get(key) for own in runs.values()}) > 1]
+        told = {
+            index: ", ".join(f"{key}={own[key]}" for key in differing if key in own)
+            for index, own in runs.items()
+        }
+        variants = sorted(set(told.values()))
+        for index, options in told.items():
+            if max(map(len, variants)) > 60:
+                options = f"options {variants.index(options) + 1}"
+            labels[index] = f"{name}({options})" if options else name
+    return labels
+
+
+def passed_cost(record: RunRecord) -> bool | None:
+    """Whether the run's compute rests on a `cost` that it was given. None before it has trained.
+
+    A log that does not say is judged by whether its compute is what a cost of 1 would have given.
+    """
+    steps, compute = (np.diff(record.curves[axis], prepend=0) for axis in ("step", "compute"))
+    if not steps.any():
+        return None
+    if record.costed is not None:
+        return record.costed
+    extra_losses = len(FROM_LOSS.intersection(record.needs.training))
+    checks = len(record.tasks) * bool(record.needs.validation)
+    most = steps + (steps * extra_losses + checks) * FORWARD_PASS_SHARE
+    plain = (compute >= steps * (1 - 1e-9)) & (compute <= most * (1 + 1e-9))
+    passes = (compute - steps) / FORWARD_PASS_SHARE
+    return not (plain & np.isclose(passes, passes.round(), rtol=0, atol=1e-3)).all()
+
+
+def _flat(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,225 @@
+"""Arms, seeds, groups, the metric and its direction: taken where plain, and asked for where not."""
+
+import io
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import syllabi as sy
+from readers.logs import only, points, read, write
+from syllabi.cli import main
+from syllabi.curves.readers.reading import read_one_run
+
+CURVE = "step,val_loss\n1,2\n2,1\n"
+
+
+def runs_in(root, names, **configs):
+    for number, name in enumerate(names):
+        write(root, {f"{name}/log.csv": CURVE})
+        config = {key: values[number] for key, values in configs.items()}
+        write(root, {f"{name}/config.json": json.dumps(config)})
+    return root
+
+
+def arms(*sources, **options):
+    found = {}
+    for run in read(*sources, **options).runs:
+        found.setdefault(run.syllabus, []).append(run.seed if isinstance(run.seed, int) else None)
+    return found
+
+
+SEEDED, UNSEEDED = {"a": [0, 1], "b": [0, 1]}, {"a": [None] * 2, "b": [None] * 2}
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        ("{arm}/seed_{n}", SEEDED),
+        ("seed={n}/{arm}", SEEDED),
+        ("{arm}-s{n}", SEEDED),
+        ("{arm}_seed{n}_lr_3", SEEDED),
+        ("{arm}_seed{n}_2026-01-0{n}_12-30-00", SEEDED),
+        ("{arm}__{n}__170000000{n}", SEEDED),
+        ("{arm}/version_{n}", UNSEEDED),
+        ("{arm}_{n}", UNSEEDED),
+        ("{arm}/run{n}", UNSEEDED),
+    ],
+)
+def test_names(tmp_path, layout, expected):
+    names = [layout.format(arm=arm, n=n) for arm in "ab" for n in (0, 1)]
+    assert arms(runs_in(tmp_path, names)) == expected
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["deep_4", "deep_16", "wide_128", "wide_256"],
+        ["lr_0.1", "lr_0.2", "wd_0.1", "wd_0.2"],
+        ["a1729642919.4", "a1729642920.5", "b1729642921.5"],
+        ["version_0", "version_1"],
+    ],
+)
+def test_numbers_that_are_not_seeds_pool_nothing(tmp_path, names):
+    curves = read(runs_in(tmp_path, names))
+    assert curves.labels == names
+    assert "each is an arm of its own" in curves.notes[0]
+
+
+@pytest.mark.parametrize("names", [[f"version_{n}" for n in range(4)], ["ox", "elk", "emu", "yak"]])
+def test_configs(tmp_path, names):
+    runs_in(tmp_path, names, seed=[0, 1, 0, 1], order=list("aabb"), output_dir=names)
+    assert arms(tmp_path) == {"order=a": [0, 1], "order=b": [0, 1]}
+    assert "arm from its config, seed from its config" in read(tmp_path).runs[0].origin
+
+
+def test_one_name_with_two_configs_is_two_arms(tmp_path):
+    runs_in(tmp_path, ["a/seed0", "a/seed1", "b/seed0"], lr=[1, 2, 1])
+    assert arms(tmp_path) == {"a, lr=1": [0], "a, lr=2": [1], "b": [0]}
+
+
+def test_of_two_launches_with_one_seed_the_longer_counts(tmp_path):
+    runs_in(tmp_path, ["seed0/version_0", "seed1/version_0"])
+    write(tmp_path, {"seed0/version_1/log.csv": CURVE[:-4]})
+    assert [points(run) for run in read(tmp_path).runs] == [{1: 2, 2: 1}] * 2
+    assert "version_1" in read(tmp_path).notes[-1]
+
+
+def test_labels(tmp_path):
+    runs_in(tmp_path, ["x=seed0", "x=seed1", "y"])
+    assert arms(f"old={tmp_path}/x*", f"new={tmp_path}/y") == {"old": [0, 1], "new": [None]}
+    assert only(f"{tmp_path}/x=seed0") == {1: 2, 2: 1}
+    with pytest.raises(sy.InputError, match="both old= and new="):
+        read(f"old={tmp_path}/*", f"new={tmp_path}/y")
+    with pytest.raises(sy.InputError, match="matches no file"):
+        read(f"old={tmp_path}/z*")
+
+
+def test_labels_pick_runs_out_of_one_file(tmp_path):
+    write(tmp_path, {"export.csv": "Step,ox - loss,elk - loss,emu - loss,yak - loss\n1,1,2,3,4\n"})
+    assert arms(tmp_path, "a=ox", "b=e*") == {"a": [None], "b": [None, None]}
+
+
+@pytest.mark.parametrize(
+    ("layout", "by"), [("{arm}_env_{env}_seed{n}", "env"), ("{env}/{arm}/seed{n}", "folder")]
+)
+def test_groups_from_names(tmp_path, layout, by):
+    keys = [(env, arm, n) for env in ("keys", "maze") for arm in "ab" for n in (0, 1)]
+    runs_in(tmp_path, [layout.format(env=env, arm=arm, n=n) for env, arm, n in keys])
+    assert sorted((r.group, r.syllabus, r.seed) for r in read(tmp_path, by=by).runs) == keys
+    with pytest.raises(sy.InputError, match=r"has no 'game'.*--by can be: .*folder"):
+        read(tmp_path, by="game")
+
+
+def test_environments_are_not_set_against_each_other(tmp_path):
+    runs_in(tmp_path, ["a-keys", "a-maze", "b-keys", "b-maze"], env=["keys", "maze"] * 2)
+    with pytest.raises(sy.InputError, match=r"differ in env \(keys and maze\). Give --by env"):
+        read(tmp_path)
+    assert read(tmp_path, by="env").labels == ["a", "b"]
+
+
+def table(seed=lambda world, n: n + 10 * (world == "maze")):
+    rows = [
+        f"{world},{arm},{seed(world, n)},{step},{score},{n}"
+        for world in ("keys", "maze")
+        for arm in "ab"
+        for n in range(3)
+        for step, score in [(1, 2), (2, 1 + n + len(arm) / 10 + (world == "maze"))]
+    ]
+    return "\n".join(["world,syllabus,seed,step,target,fold", *rows])
+
+
+def test_a_table_of_two_environments_points_to_its_column(tmp_path):
+    write(tmp_path, {"apart.csv": table(), "same.csv": table(lambda _, n: n)})
+    assert "Give --by world" in str(sy.analyse(tmp_path / "apart.csv"))
+    with pytest.raises(sy.InputError, match=r"second value .* differ in world. Give --by world"):
+        read(tmp_path / "same.csv")
+    curves = read(tmp_path / "same.csv", by="World")
+    assert (len(curves.runs), {run.group for run in curves.runs}) == (12, {"keys", "maze"})
+
+
+def test_a_column_that_only_renames_the_seed_is_not_pointed_to(tmp_path):
+    write(tmp_path, {"keys.csv": table().split("\nmaze")[0]})
+    assert read(tmp_path).notes == []
+
+
+def test_the_metric(tmp_path):
+    write(tmp_path, {"a.csv": "step,lr,loss,val_loss\n1,9,3,2\n"})
+    assert only(tmp_path) == {1: 2}
+    assert only(tmp_path, metric="LOSS") == only(tmp_path, columns={"target": "loss"}) == {1: 3}
+    with pytest.raises(sy.InputError, match=r"Unknown metric 'val_los'. Did you mean 'val_loss'"):
+        read(tmp_path, metric="val_los")
+    write(tmp_path, {"b.csv": "step,val_acc,val_loss\n1,3,2\n"})
+    with pytest.raises(sy.InputError, match=r"'val_loss', 'val_acc', 'loss'.*--metric"):
+        read(tmp_path)
+    with pytest.raises(sy.InputError, match="measure different things"):
+        read(tmp_path, metric="val_*")
+
+
+def test_several_metrics_are_tasks(tmp_path):
+    write(tmp_path, {"log.csv": "step,web,code\n1,2,4\n2,1,\n3,1,2\n"})
+    run = read_one_run(tmp_path, ["web", "code"], "mix", 3)
+    assert (run.syllabus, run.seed, points(run, "multi")) == ("mix", 3, {1: 3, 3: 1.5})
+    assert run.tasks["code"].tolist() == [4, 2]
+
+
+@pytest.mark.parametrize(
+    ("metric", "better"),
+    [("val_loss", "Lower"), ("eval/mean_reward", "Higher"), ("reward_loss", "Lower"), ("q", None)],
+)
+def test_the_direction_comes_from_the_name_not_the_trend(tmp_path, metric, better):
+    write(tmp_path, dict.fromkeys(["a.csv", "b.csv"], f"step,{metric}\n1,1\n2,2\n"))
+    if better:
+        assert f"{better} scores are taken to be better" in str(sy.analyse(tmp_path))
+    else:
+        with pytest.raises(sy.InputError, match="--better lower or --better higher"):
+            sy.analyse(tmp_path)
+
+
+def test_a_dataframe_is_read_as_its_csv_is(tmp_path):
+    write(tmp_path, {"log.csv": table()})
+    frame = pd.read_csv(io.StringIO(table()))
+    for source in frame, frame.set_index(["syllabus", "seed"]), frame.convert_dtypes():
+        assert sy.analyse(source, by="world").summary == sy.analyse(tmp_path, by="world").summary
+    with pytest.raises(sy.InputError, match=r"DataFrame, row 3: step .nan. must be"):
+        read(frame.assign(step=frame.step.where(frame.index != 3)))
+
+
+def test_nan_in_a_dataframe_is_divergence_only_on_a_row_that_says_nothing_else():
+    frame = pd.DataFrame({"step": [1, 2, 3], "val_loss": [1.5, 0.5, np.nan]})
+    assert read(frame).runs[0].state == "diverged"
+    assert read(frame.assign(loss=[0.3, 0.2, 0.1])).runs[0].state == "unknown"
+
+
+def test_the_command_draws_a_single_run_and_reads_no_report_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {"runs/only/log.csv": CURVE}))
+    assert (
+        main(["report", ".", "--metric", "val_loss", "--solved-below=1.5", "--solved-for=1"]) == 0
+    )
+    assert list((tmp_path / "syllabi-report/figures").glob("curves*.svg"))
+    assert [row.result for row in sy.analyse(".").summary] == [None]
+
+
+def test_a_dataframe_for_each_run():
+    frames = [pd.DataFrame({"step": [1], "loss": [float(n)]}) for n in range(4)]
+    summary = sy.analyse({"a": frames[:2], "b": frames[2:]}).summary
+    assert [(row.syllabus, row.runs, row.final) for row in summary] == [
+        ("a", 2, 0.5),
+        ("b", 2, 2.5),
+    ]
+
+
+def test_a_config_beside_several_runs_is_not_theirs(tmp_path):
+    write(tmp_path, {"a.csv": CURVE, "b.csv": CURVE, "config.json": '{"seed": 42}'})
+    assert arms(f"both={tmp_path}") == {"both": [None, None]}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/fd"), reason="needs paths for pipes")
+def test_a_pipe():
+    source, sink = os.pipe()
+    with open(source), open(sink, "w") as file:
+        file.write(CURVE)
+        file.close()
+        assert only(f"/dev/fd/{source}") == {1: 2, 2: 1}

@@ -223,3 +223,13 @@ def test_a_pipe():
         file.write(CURVE)
         file.close()
         assert only(f"/dev/fd/{source}") == {1: 2, 2: 1}
+
+
+def test_curves_are_copied_out_but_never_over_a_file_of_the_users(tmp_path):
+    write(tmp_path, {"logs/a.csv": CURVE, "taken/curves.csv": "mine"})
+    for out in "fresh", "taken", "logs":
+        sy.write_report(tmp_path / "logs", tmp_path / out)
+    assert only(tmp_path / "fresh") == {1: 2, 2: 1}
+    assert (tmp_path / "taken/curves.csv").read_text() == "mine"
+    assert not (tmp_path / "logs/curves.csv").exists()
+    assert only(tmp_path / "logs") == {1: 2, 2: 1}

@@ -1,9 +1,11 @@
 """Each format, in small made-up files."""
 
+import io
 import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from readers.logs import by_arm, only, points, read, write
@@ -43,6 +45,9 @@ RESAVINGS = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "european": lambda text: text.replace(",", ";").replace(".", ","),
     "unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "through pandas": lambda text: (
+        pd.read_csv(io.StringIO(text), comment="#").iloc[:, ::-1].to_csv()
+    ),
     "title and blank rows": lambda text: "My results\n\n" + text.replace("\n", "\n\n"),
 }
 
@@ -54,7 +59,7 @@ def test_each_table_reads_the_same_however_it_was_saved(tmp_path, name, resaving
     write(tmp_path, {name: RESAVINGS[resaving](text)})
     for source in tmp_path, tmp_path / name:
         curves = read(source, metric="r" if name == "monitor.csv" else None)
-        assert points(curves.runs[0]) == expected
+        assert expected in map(points, curves.runs)
 
 
 def test_a_wandb_chart_has_a_run_for_each_name(tmp_path):

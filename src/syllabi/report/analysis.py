@@ -12,11 +12,15 @@ from syllabi.curves.readers.log import Request
 from syllabi.curves.readers.metrics import direction
 from syllabi.curves.readers.reading import Reading, make_request, read_logs
 from syllabi.curves.readers.run_folder import RunKey, holds_runs, read_folder
+from syllabi.curves.readers.sources import given_paths
+from syllabi.curves.table import COLUMNS
 from syllabi.report import criteria
 from syllabi.report.text.warnings import Finding, diagnose
 from syllabi.report.weighing import Analysis, Evidence, weigh
 from syllabi.report.writing import FILES, Report, write_files
 from syllabi.runlog.files import make_writable_folder
+
+MOST_POINTS_COPIED = 1_000_000
 
 
 class DataFrame(Protocol):
@@ -75,11 +79,13 @@ def write_report(
     """Analyse `source` as `analyse` does, and write summary.csv, report.html and figures/.
 
     They go into `out`: by default a study's own folder, `NAME-report` beside a lone `NAME.csv`, or
-    else `syllabi-report`. The runs of a study are also written out as curves.csv.
+    else `syllabi-report`. The runs are also written out as curves.csv.
     """
     options = solved_below, solved_above, better, baseline, columns, metric, by, solved_for
     evidence = gather(source, *options)
-    return write_files(evidence, _output_folder(_listed(source), out))
+    sources = _listed(source)
+    folder = _output_folder(sources, out)
+    return write_files(evidence, folder, with_curves=_takes_curves(folder, sources, evidence))
 
 
 def gather(
@@ -172,7 +178,7 @@ def _output_folder(sources: Sequence[Any], out: str | os.PathLike[str] | None) -
         folder = path.with_name(f"{path.stem}-report")
     elif path and holds_runs(path):
         folder = path
-    for given in filter(None, (_lone_path([source]) for source in sources)):
+    for given in given_paths(sources):
         for name in FILES:
             if (folder / name).exists() and (folder / name).samefile(given):
                 raise InputError(
@@ -180,3 +186,18 @@ def _output_folder(sources: Sequence[Any], out: str | os.PathLike[str] | None) -
                 )
     make_writable_folder(folder)
     return folder
+
+
+def _takes_curves(folder: Path, sources: Sequence[Any], evidence: Evidence) -> bool:
+    """Whether to copy logs to curves.csv. It must not replace a log, or be read as one later."""
+    path, folder = folder / "curves.csv", folder.resolve()
+    inputs = [given.resolve() for given in given_paths(sources)]
+    if evidence.folder or any(folder in (given, given.parent) for given in inputs):
+        return False
+    if path.exists():
+        with path.open("rb") as file:
+            ours = file.readline(100).strip().endswith(",".join(COLUMNS).encode())
+        if not (ours and path.with_name("summary-runs.csv").exists()):
+            return False
+        path.unlink()  # an earlier report's
+    return sum(len(run.columns["step"]) for run in evidence.curves.runs) <= MOST_POINTS_COPIED

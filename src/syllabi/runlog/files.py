@@ -28,7 +28,7 @@ def as_text(content: bytes | Iterable[bytes]) -> str:
     # It tries encodings in order, where statistical detectors misread short files. A file's last
     # character is ASCII more surely than its first, and shows UTF-16 that has no byte order mark.
     encodings = [json.detect_encoding(content[-2:]), "cp1252"]
-    return UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
+    return UnicodeDammit(content or "", user_encodings=encodings).unicode_markup or ""
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:

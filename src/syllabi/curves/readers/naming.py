@@ -62,9 +62,9 @@ def identify(logs: Sequence[Log], by: str | None) -> list[Named]:
     if free := [run for run in runs if not run.arm]:
         _name_arms(free, by)
     # A run with no seed is paired with no other, so what stands for its seed is its own.
-    for run, own in zip(runs, _distinct(runs), strict=True):
+    for number, run in enumerate(runs, start=1):
         if run.seed is None:
-            run.seed = own
+            run.seed = f"#{number:0{len(str(len(runs)))}}"
     return runs
 
 

@@ -72,7 +72,8 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
         assert one.seed is not None
         run, said = as_run(one.log, request, one.arm, one.seed)
         seed_from = f"seed from {one.seed_from}" if one.seed_from else "no seed found"
-        origin = ". ".join([f"{one.log.path}: arm from {one.arm_from}, {seed_from}", *said])
+        where = f"{one.log.path}, {quoted(one.log.name)}" if one.log.name else one.log.path
+        origin = ". ".join([f"{where}: arm from {one.arm_from}, {seed_from}", *said])
         run = replace(run, group=one.group, origin=origin)
         key = one.group, one.arm, one.seed
         if key in runs:
@@ -82,9 +83,9 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
             remarks[remark.partition(": ")[0]].append(
                 quoted(one.name if one.log.arm is None else f"{one.arm}, seed {one.seed}")
             )  # after a colon is the run's own
-    for remark, where in remarks.items():
+    for remark, some in remarks.items():
         notes.append(
-            f"{remark}." if len(where) == len(named) else f"{remark} ({series(where, most=3)})."
+            f"{remark}." if len(some) == len(named) else f"{remark} ({series(some, most=3)})."
         )
     curves = _table([run for run, _ in runs.values()], logs, notes, request.by)
     return Reading(

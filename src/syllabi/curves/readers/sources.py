@@ -87,6 +87,12 @@ def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list
     return [*labelled.values(), *(log for log in rest if log.home not in split)], notes
 
 
+def given_paths(sources: Sequence[Any]) -> list[Path]:
+    """The files and folders that `sources` name or match."""
+    named = (source for _, source in map(_labelled, sources) if not is_frame(source))
+    return [path for source in named for path in _expand(source)]
+
+
 def _read_sources(sources: Sequence[Any], request: Request, notes: list[str]) -> list[Log]:
     logs, paths = list[Log](), list[Path]()
     for source in sources:

@@ -28,7 +28,7 @@ def is_json(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return bool(
-            re.match(rb"[^!-~]*\[[^!-~]*\[[^!-~]*1\d{9}", file.read(400).replace(b"\0", b""))
+            re.match(rb"[^!-~]*\[[^!-~]*\[[^!-~]*1\.?\d{6}", file.read(400).replace(b"\0", b""))
         )
 
 

@@ -16,7 +16,7 @@ _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 
 def is_state(path: Path) -> bool:
     """Whether this is a Trainer's state, or a renamed copy of one."""
-    return "trainer_state" in path.name and path.suffix == ".json"
+    return "trainer_state" in path.name and path.suffix.lower() == ".json"
 
 
 def read(paths: Sequence[Path]) -> list[Log]:

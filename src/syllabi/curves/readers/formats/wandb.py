@@ -28,11 +28,12 @@ def is_runs_table(sheet: Sheet) -> bool:
 
 def read_chart(sheet: Sheet) -> list[Log] | None:
     """The x axis, and then `RUN - METRIC` with its `__MIN` and `__MAX` for each run and metric."""
-    step, *rest = [h for h in sheet.header if h and not h.startswith("Unnamed: ")] or [""]
-    drawn = [h for h in rest if not re.search(r"__(MIN|MAX)$", h, re.IGNORECASE)]
-    if not drawn or not all(" - " in heading for heading in drawn):
+    bounds = [h for h in sheet.header if re.search(r" - .*__(MIN|MAX)$", h, re.IGNORECASE)]
+    drawn = {h for h in sheet.header if " - " in h and h not in bounds}
+    rest = [h for h in sheet.header if h and " - " not in h and not h.startswith("Unnamed: ")]
+    if not (drawn and rest) or (len(rest) > 1 and not bounds):
         return None
-    step = sheet.find("Step") or step
+    step = sheet.find("Step") or rest[0]
     runs: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
     for position, heading in enumerate(sheet.header):
         if heading in drawn:
@@ -40,14 +41,17 @@ def read_chart(sheet: Sheet) -> list[Log] | None:
             namesakes = sheet.header[:position].count(heading)  # runs may share a name
             runs[name, namesakes][metric] = position
     numbered = replace(sheet, header=_unique(sheet.header))
-    positions = {heading.casefold(): p for p, heading in enumerate(numbered.header)}
+
+    def minimum(position: int) -> int | None:
+        name = f"{sheet.header[position]}__MIN"
+        places = [p for p, heading in enumerate(sheet.header) if heading == name]
+        return min(places, key=lambda p: abs(p - position - 1), default=None)
 
     @cache
     def numbers(metrics: tuple[str, ...]) -> tuple[dict[str, np.ndarray], set[int]]:
         """Those metrics of all runs in one pass, and which of their columns hold means."""
         wanted = [own[m] for own in runs.values() for m in metrics if m in own]
-        lows = {p: p + 1 for p in wanted if f"{sheet.header[p]}__min".casefold() in positions}
-        lows = {p: low for p, low in lows.items() if low < len(sheet.header)}
+        lows = {p: low for p in wanted if (low := minimum(p)) is not None}
         _, top = next(sheet.blocks([*lows, *lows.values()]), ((), [[]] * 2 * len(lows)))
         means = {p for i, p in enumerate(lows) if top[i] != top[len(lows) + i]}
         return numbered.numbers(step, [numbered.header[p] for p in wanted]), means

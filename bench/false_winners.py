@@ -15,10 +15,8 @@ from syllabi.core.scoring import Scoring
 from syllabi.curves.table import Run
 
 
-def every(
-    *gaps: int, first: tuple[int, int] = (0, 0), last: tuple[int, int] = (1000, 1000)
-) -> Grid:
-    return lambda _, arm: np.arange(first[arm], last[arm] + 1.0, gaps[arm])
+def every(*gaps: int) -> Grid:
+    return lambda _, arm: np.arange(0, 1001.0, gaps[arm])
 
 
 def ragged(rng: np.random.Generator, arm: int) -> np.ndarray:
@@ -29,46 +27,49 @@ def ragged(rng: np.random.Generator, arm: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Logs:
-    """Two syllabuses that learn alike, logged in different ways."""
+    """Two syllabuses that learn alike, with 20% noise on each score, logged in different ways."""
 
     grid: Grid
-    noise: float = 0.2  # the log deviation of each score
     stops: bool = False  # at its first score past the line
-    solved_for: int = 1
     groups: int = 1
 
     def draw(self, rng: np.random.Generator, seeds: int) -> Iterator[Run]:
         for group, arm, seed in np.ndindex(self.groups, 2, seeds):
             steps = self.grid(rng, arm)
             scores = decay(steps, rng.lognormal(np.log(550 - 100 * group), 0.15))
-            scores *= rng.lognormal(0, self.noise, len(steps))
+            scores *= rng.lognormal(0, 0.2, len(steps))
             passed = np.flatnonzero(scores < TIMED.solved)
             kept = slice(passed[0] + 1 if self.stops and len(passed) else None)
             name = str(group) if self.groups > 1 else None
             yield make_run(("none", "a")[arm], seed, steps[kept], scores[kept], group=name)
 
 
-LOGS = {
-    "The same grid": Logs(every(50, 50)),
-    "Every 250 and every 10 steps": Logs(every(250, 10)),
-    "The same, with no noise": Logs(every(250, 10), noise=0),
-    "The same, with `--solved-for 3`": Logs(every(250, 10), solved_for=3),
-    "Every 100 and every 10, stopped once solved": Logs(every(100, 10), stops=True),
-    "Every 200, but 100 apart": Logs(every(200, 200, first=(0, 100))),
-    "600 and 1,000 steps long": Logs(every(50, 50, last=(600, 1000))),
-    "Every run with its own grid and length": Logs(ragged),
-    "Three groups, and over all": Logs(every(50, 50), groups=3),
-}
+SAME, UNEQUAL, RAGGED = Logs(every(50, 50)), Logs(every(250, 10)), Logs(ragged)
+STOPPED = Logs(every(100, 10), stops=True)
+
+CASES: list[tuple[str, Logs, Scoring, bool]] = [  # the last says whether seeds are raced
+    ("Every run with its own grid and length", RAGGED, TIMED, False),
+    ("Every run with its own grid and length", RAGGED, FINAL, False),
+    ("Every run with its own grid and length", RAGGED, TIMED, True),
+    ("Every run with its own grid and length", RAGGED, FINAL, True),
+    ("Every 250 steps, against every 10", UNEQUAL, TIMED, False),
+    ("Every 250 steps, against every 10", UNEQUAL, FINAL, False),
+    ("Every 250 steps, against every 10", UNEQUAL, TIMED, True),
+    ("The same grid", SAME, TIMED, False),
+    ("The same grid", SAME, FINAL, False),
+    ("The same grid", SAME, FINAL, True),
+    ("Every 100, against every 10, and stopped once solved", STOPPED, TIMED, False),
+    ("Every 100, against every 10, and stopped once solved", STOPPED, TIMED, True),
+    ("Three groups, and over all", replace(SAME, groups=3), FINAL, False),
+]
 
 
-def false_winners(name: str, scoring: Scoring, raced: bool, studies: int) -> str:
-    logs, rng = LOGS[name], np.random.default_rng([zlib.crc32(name.encode()), raced])
-    needs_line = logs.stops or logs.solved_for > 1
-    if (needs_line and scoring is FINAL) or (raced and logs.groups > 1):
-        return ""
+def false_winners(name: str, logs: Logs, scoring: Scoring, raced: bool, studies: int) -> list[str]:
+    row = [name, "times" if scoring is TIMED else "final scores", "raced to 24" if raced else "10"]
+    rng = np.random.default_rng(zlib.crc32(str(row).encode()))
     source = {"max_seeds": 24 if raced else None, "grouped_by": "env" if logs.groups > 1 else None}
     drawn = (list(logs.draw(rng, 24 if raced else 10)) for _ in range(studies))
-    return str(sum(decides(judged(runs, scoring, logs.solved_for, **source)) for runs in drawn))
+    return [*row, str(sum(decides(judged(runs, scoring, **source)) for runs in drawn))]
 
 
 LABELS = ("none", "uniform", "a", "b", "c", "d")
@@ -86,10 +87,6 @@ def with_seed_effect(rng: np.random.Generator, shape: tuple[int, int, int]) -> n
     return spread(rng, shape) * rng.lognormal(0, 0.4, (shape[1], 1))
 
 
-def mostly_unsolved(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-    return rng.lognormal(np.log(120), 0.6, shape)
-
-
 def erratic(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
     """Equal means, but "a" varies far more: a case in which a permutation test is not exact."""
     times = spread(rng, shape)
@@ -99,10 +96,7 @@ def erratic(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray
 
 FAMILIES: dict[str, tuple[Times, float]] = {
     "20% spread": (spread, 1),
-    "20% spread, and 40% between seeds": (with_seed_effect, 1),
-    "62% of runs unsolved": (mostly_unsolved, 1),
     "Equal means, but one has 50% spread": (erratic, 1),
-    "One twice as fast, 20% spread": (spread, 2),
     "One twice as fast, and 40% between seeds": (with_seed_effect, 2),
 }
 
@@ -127,18 +121,12 @@ def family(times: Times, speedup: float, seeds: int, studies: int) -> list[str]:
 
 def main(parts: list[str], studies: int) -> None:
     if "logs" in parts:
-        ways = [(scoring, raced) for raced in (False, True) for scoring in (TIMED, FINAL)]
-        print_table(
-            ["False winners", "Times", "Final scores", "Times, raced", "Final scores, raced"],
-            ([name, *(false_winners(name, *way, studies) for way in ways)] for name in LOGS),
-        )
+        header = ["Evaluations", "Compared on", "Seeds", "Named a winner"]
+        print_table(header, (false_winners(*case, studies) for case in CASES))
     if "families" in parts:
+        header = ["Six syllabuses, ten seeds", "Named a winner", "Interval held the truth"]
         print_table(
-            ["Six syllabuses", "Decided, 6 seeds", "Covered", "Decided, 10 seeds", "Covered"],
-            (
-                [name, *family(*case, 6, studies), *family(*case, 10, studies)]
-                for name, case in FAMILIES.items()
-            ),
+            header, ([name, *family(*case, 10, studies)] for name, case in FAMILIES.items())
         )
 
 

@@ -27,12 +27,10 @@ def decay(steps: np.ndarray, solved_at: float) -> np.ndarray:
     return TIMED.solved ** (steps / solved_at)
 
 
-def judged(
-    runs: Sequence[Run], scoring: Scoring, solved_for: int = 1, **source: object
-) -> Judgement:
+def judged(runs: Sequence[Run], scoring: Scoring, **source: object) -> Judgement:
     labels = list(dict.fromkeys(run.syllabus for run in runs))
     curves = infer_endings(Curves("simulated", labels, runs, **source), scoring)
-    return judge(curves, scoring, choose_baselines(curves, None), "step", solved_for)
+    return judge(curves, scoring, choose_baselines(curves, None), "step")
 
 
 def decides(judgement: Judgement) -> bool:

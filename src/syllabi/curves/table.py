@@ -34,18 +34,22 @@ class Run:
 
     def curve(self, setting: Setting, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
         """The times and scores of the evaluations that measured `setting`."""
-        measured = np.isfinite(self.columns[setting])
-        if measured.all():  # a long run is not copied
-            return self.columns[axis], self.columns[setting]
+        measured = self._measured.get(setting, slice(0))
         return self.columns[axis][measured], self.columns[setting][measured]
 
     def measures(self, setting: Setting) -> bool:
         """Whether any evaluation gave a score in `setting`."""
-        return bool(np.isfinite(self.columns[setting]).any())
+        return setting in self._measured
 
     def last(self, axis: Axis) -> float:
         """Where the last evaluation lies on `axis`."""
         return float(self.columns[axis][-1]) if len(self.columns[axis]) else 0.0
+
+    @cached_property
+    def _measured(self) -> dict[Setting, slice | np.ndarray]:
+        """Where each setting has scores: a slice if everywhere, so a long run is not copied."""
+        masks = {setting: np.isfinite(self.columns[setting]) for setting in SETTINGS}
+        return {s: slice(None) if mask.all() else mask for s, mask in masks.items() if mask.any()}
 
 
 @dataclass(frozen=True, eq=False)

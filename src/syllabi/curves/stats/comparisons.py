@@ -117,10 +117,10 @@ class Contest:
         return float(1 + wins.mean() - losses.mean()) / 2
 
 
-def hold_contests(panels: Sequence[Panel], baselines: Mapping[Setting, str]) -> list[Contest]:
-    """All the comparisons on one axis, with p-values that are not yet adjusted."""
+def plan_contests(panels: Sequence[Panel], baselines: Mapping[Setting, str]) -> list[Contest]:
+    """All the comparisons on one axis, not yet tested."""
     return [
-        tested(contest)
+        contest
         for panel in panels
         for label in panel.runs
         if (contest := match(panel, label, baselines[panel.setting]))
@@ -158,15 +158,19 @@ def tested(contest: Contest) -> Contest:
     """The contest with the p-value of its least favourable reading."""
     if contest.panel.solved_from_the_start:
         return contest
-    readings = contest.readings(contest.ahead)
-    p = {doubt: inference.p_value(*pair) for doubt, pair in readings.items()}
-    doubt = next((doubt for doubt in p if p[doubt] > inference.ALPHA), None)
-    if doubt:
+    p = _p_values(contest)
+    return explained(replace(contest, p=max(p.values())), p)
+
+
+def explained(contest: Contest, p: Mapping[Doubt, float] | None = None) -> Contest:
+    """A tested contest, with the doubt that overturned its lead, and with fair estimates."""
+    if contest.p > inference.ALPHA:
         ours = contest.ours.without(contest.panel.copies[contest.syllabus])
         theirs = contest.theirs.without(contest.panel.copies[contest.baseline])
-        if inference.p_value(*sorted((ours, theirs), key=Sample.mean)) > inference.ALPHA:
-            doubt = None
-    return _regridded(replace(contest, p=max(p.values()), doubt=doubt))
+        if inference.p_value(*sorted((ours, theirs), key=Sample.mean)) <= inference.ALPHA:
+            doubts = (x for x, own in (p or _p_values(contest)).items() if own > inference.ALPHA)
+            contest = replace(contest, doubt=next(doubts, None))
+    return _regridded(contest)
 
 
 def interval(value: float, margin: float | None) -> Estimate:
@@ -180,6 +184,10 @@ def ratio_interval(value: float, log_margin: float | None) -> Estimate:
         return value, None, None
     factor = math.exp(min(log_margin, 100))
     return value, value / factor, value * factor
+
+
+def _p_values(contest: Contest) -> dict[Doubt, float]:
+    return {x: inference.p_value(*pair) for x, pair in contest.readings(contest.ahead).items()}
 
 
 def _read_times(panel: Panel, labels: Sequence[str], horizon: float) -> Readings:

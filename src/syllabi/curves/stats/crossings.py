@@ -10,6 +10,9 @@ from syllabi.curves.table import Axis, Run, passes
 
 RELAPSE = 0.25  # of the way from the line back to the first score
 
+_RECENT = 12  # evaluations from which a run's noise is judged
+_BEND_OF_UNIT_NOISE = 0.6745 * math.sqrt(6)  # the median size of its second differences
+
 
 @dataclass(frozen=True)
 class Line:
@@ -20,14 +23,17 @@ class Line:
     axis: Axis
     solved_for: int = 1
 
-    def crossing(self, run: Run, *, lasting: bool = False, rival: Run | None = None) -> float:
+    def crossing(
+        self, run: Run, *, lasting: bool = False, rival: Run | None = None, leeway: float = 0
+    ) -> float:
         """When `run` was solved, or infinity.
 
         With `lasting`, a crossing that the run did not keep is passed over. With a `rival`, the
-        run is seen only at the times when that one was evaluated.
+        run is seen only at the times when that one was evaluated. `leeway` eases the line.
         """
         times, scores = run.curve(self.setting, self.axis)
-        passed = passes(scores, self.scoring)
+        eased = leeway if self.scoring.better == "lower" else -leeway
+        passed = passes(scores - eased if leeway else scores, self.scoring)
         if not passed.any():
             return math.inf
         if run.state == "stopped" and self._ends_on_solving(run):
@@ -40,6 +46,21 @@ class Line:
         if lasting:
             streaks[: _turning_point(passed)] = False
         return float(times[streaks.argmax()]) if streaks.any() else math.inf
+
+    def luck(self, run: Run, rival: Run) -> float:
+        """How much noise alone may have given `run`, if it stopped at the best of many tries.
+
+        Its later scores are unknown, so it cannot be read at the times of a sparser rival.
+        """
+        if run.state != "stopped" or not self._ends_on_solving(run):
+            return 0.0
+        times, scores = (x[-_RECENT - 1 :] for x in run.curve(self.setting, self.axis))
+        looks = rival.curve(self.setting, self.axis)[0]
+        if len(scores) < 5 or not len(looks) or times[-1] == times[0]:
+            return 0.0
+        tries = _pace(looks) / np.diff(times).mean()
+        noise = np.median(np.abs(np.diff(scores[:-1], 2))) / _BEND_OF_UNIT_NOISE
+        return float(noise * math.sqrt(2 * math.log(max(1, tries))))
 
     def _streaks(self, passed: np.ndarray, goes_on: bool) -> np.ndarray:
         """For each evaluation, whether it starts a long enough streak."""
@@ -62,7 +83,12 @@ class Line:
 
 def same_grid(times: np.ndarray, others: np.ndarray) -> bool:
     """Whether two runs were evaluated at the same times, for as long as both lasted."""
-    return np.array_equal(times[: len(others)], others[: len(times)])
+    return times is others or bool((times[: len(others)] == others[: len(times)]).all())
+
+
+def _pace(times: np.ndarray) -> float:
+    """The gap between evaluations near the end. The very last is often cut short."""
+    return float(np.diff(times[-3:]).max() if len(times) > 1 else times[0]) or 1.0
 
 
 def _turning_point(passed: np.ndarray) -> int:
@@ -80,7 +106,7 @@ def _as_seen_at(
     """
     if same_grid(times, looks):
         return times, passed
-    pace = np.diff(looks[-3:], prepend=[] if len(looks) > 1 else 0).max() or 1.0
+    pace = _pace(looks)
     beyond = looks[-1] + np.ceil((times - looks[-1]) / pace - 1e-9) * pace
     next_look = np.searchsorted(looks, times * (1 - 1e-12))
     seen_at = np.where(next_look < len(looks), looks[np.minimum(next_look, len(looks) - 1)], beyond)

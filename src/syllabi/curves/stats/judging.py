@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import Contest, family_size, hold_contests
+from syllabi.curves.stats.comparisons import Contest, family_size, plan_contests, tested
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.overall import OverallRow, compare_overall
 from syllabi.curves.stats.racing import race
@@ -35,13 +35,14 @@ def judge(
         for group in curves.by_group().values()
         for setting in group.settings
     ]
-    contests = hold_contests(panels, baselines)
+    contests = plan_contests(panels, baselines)
     if curves.max_seeds and not curves.grouped_by:
         raced = race(curves, scoring, baselines, axis, solved_for).contests
         looked = {(contest.panel.setting, contest.syllabus): contest for contest in raced}
         # Before its first look, a comparison has figures but can have no result.
-        contests = [looked.get((c.panel.setting, c.syllabus), replace(c, p=1.0)) for c in contests]
+        contests = [looked.get((c.panel.setting, c.syllabus), c) for c in contests]
         return Judgement(panels, contests, [], family_size(panels))
+    contests = [tested(contest) for contest in contests]
     overall = compare_overall(contests)
     size = family_size(panels) + len(overall)
     p = iter(inference.holm([*(c.p for c in contests), *(r.p_adjusted for r in overall)], size))

@@ -9,7 +9,7 @@ import numpy as np
 
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.curves.stats.copies import find_copies
-from syllabi.curves.stats.crossings import Line
+from syllabi.curves.stats.crossings import Line, same_grid
 from syllabi.curves.stats.inference import Sample, survival
 from syllabi.curves.table import Axis, Curves, Run, Seed, passes
 
@@ -66,11 +66,19 @@ class SolveTimes:
         return [by_seed.get(seed, spare[i % len(spare)]) for i, seed in enumerate(self.seeds)]
 
     def as_seen_by(self, other: "SolveTimes", *, lasting: bool, kindly: bool) -> "SolveTimes":
-        """The same on the other's grid of evaluations, or, `kindly`, on whichever is sooner."""
-        pairs = zip(self.runs, self.rivals_in(other), strict=True)
-        seen = np.array([self.line.crossing(x, lasting=lasting, rival=rival) for x, rival in pairs])
-        own = (self.lasting if lasting else self).crossings
-        return SolveTimes(self.runs, self.line, list(np.minimum(seen, own) if kindly else seen))
+        """The same on the other's grid of evaluations.
+
+        `kindly`, each run keeps its own time if that is sooner, and gets the other's luck too.
+        """
+        own, line = self.lasting if lasting else self, self.line
+        seen = own.crossings.copy()
+        for index, (run, rival) in enumerate(zip(self.runs, self.rivals_in(other), strict=True)):
+            if not same_grid(*(x.curve(line.setting, line.axis)[0] for x in (run, rival))):
+                time = line.crossing(run, lasting=lasting, rival=rival)
+                if kindly and (luck := line.luck(rival, run)):
+                    time = min(time, line.crossing(run, lasting=lasting, leeway=luck))
+                seen[index] = min(time, seen[index]) if kindly else time
+        return own if (seen == own.crossings).all() else SolveTimes(self.runs, line, list(seen))
 
     def solved_by(self, horizon: float) -> np.ndarray:
         """For each run, whether it was solved at or before `horizon`."""

@@ -98,7 +98,7 @@ def _row(contests: Sequence[Contest]) -> OverallRow:
         difference_low=low,
         difference_high=high,
         prob_improvement=float(np.mean([contest.prob_improvement() for contest in contests])),
-        p_adjusted=_p_value(contests, scales, ahead, rng) if mine != base else 1.0,
+        p_adjusted=_p_value(contests, ahead, rng) if mine != base else 1.0,
         result="better" if ahead else "worse",
     )
 
@@ -128,23 +128,20 @@ def _margin(resampled: np.ndarray, strata: Strata) -> float | None:
     return float(error * stats.t.ppf(1 - ALPHA / 2, freedom))
 
 
-def _p_value(
-    contests: Sequence[Contest],
-    scales: Sequence[Callable[[np.ndarray], np.ndarray]],
-    ahead: bool,
-    rng: np.random.Generator,
-) -> float:
-    """Swaps labels within each group, under each reading, and gives the largest p-value."""
+def _p_value(contests: Sequence[Contest], ahead: bool, rng: np.random.Generator) -> float:
+    """Swaps labels within each group, under each reading, and gives the largest p-value.
+
+    It sums ranks, as van Elteren's test does: tied times leave an interquartile mean too coarse.
+    """
     if all(contest.panel.solved_from_the_start for contest in contests):
         return 1.0
     p = 0.0
     for reading in zip(*(contest.readings(ahead).values() for contest in contests), strict=True):
-        leaders, others = [], []
-        for (leader, other), scale in zip(reading, scales, strict=True):
-            rows = np.tile(scale(np.concatenate([leader.high, other.low])), (PERMUTATIONS, 1))
+        leads = np.zeros(PERMUTATIONS)
+        for leader, other in reading:
+            ranks = stats.rankdata(np.concatenate([leader.high, other.low]))
+            rows = np.tile(0.5 - ranks / (len(ranks) + 1), (PERMUTATIONS, 1))
             rng.permuted(rows[1:], axis=1, out=rows[1:])
-            leaders.append(rows[:, : len(leader.high)])
-            others.append(rows[:, len(leader.high) :])
-        leads = interquartile_mean(np.hstack(others)) - interquartile_mean(np.hstack(leaders))
-        p = max(p, 2 * float(np.mean(leads >= leads[0] - 1e-9)) if leads[0] > 0 else 1.0)
-    return min(1.0, p)
+            leads += rows[:, : len(leader.high)].sum(axis=1)
+        p = max(p, float(np.mean(np.abs(leads) >= leads[0] - 1e-9)))
+    return p

@@ -13,7 +13,7 @@ import numpy as np
 
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.curves.baselines import choose_baselines
-from syllabi.curves.stats.comparisons import Contest, match, tested
+from syllabi.curves.stats.comparisons import Contest, explained, match
 from syllabi.curves.stats.inference import ALPHA
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Axis, Curves, infer_endings
@@ -98,24 +98,22 @@ def race(
                 gaps = _gaps(contest, seeds)
                 share = look(signs, gaps, crossed, level * spent(seeds, most))
                 p = share * len(pairs) / spent(seeds, most) if gaps.sum() > 0 else 1.0
-                contest = tested(contest)
-                judged[setting, label] = replace(
-                    contest,
-                    p=min(1.0, p) if contest.p < 1 else 1.0,
-                    look=seeds,
-                    alpha=ALPHA * (spent(seeds, most) - spent(before, most)),
-                )
-                if judged[setting, label].result == "undecided" and _has_hope(gaps, most, contest):
+                added = spent(seeds, most) - spent(before, most)
+                contest = replace(contest, p=min(1.0, p), look=seeds, alpha=ALPHA * added)
+                judged[setting, label] = contest
+                if contest.result == "undecided" and _has_hope(gaps, most, contest):
                     live[setting, label] = crossed
     order = {label: index for index, label in enumerate(curves.labels)}
     return Race(
-        [judged[pair] for pair in pairs if pair in judged],
+        [explained(judged[pair]) for pair in pairs if pair in judged],
         sorted(set(wanted), key=lambda run: (run[1], order[run[0]])),
     )
 
 
 def _gaps(contest: Contest, seeds: int) -> np.ndarray:
     """The leader's lead on each seed, in the reading that favours it least. A copy has none."""
+    if contest.panel.solved_from_the_start:
+        return np.zeros(seeds)
     readings = []
     for leader, other in contest.readings(contest.ahead).values():
         ours = dict(zip(leader.seeds, leader.high, strict=True))

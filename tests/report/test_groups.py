@@ -1,0 +1,145 @@
+"""A verdict for each group and one over all, and the other files of a report."""
+
+import csv
+import re
+import subprocess
+import sys
+from dataclasses import fields
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+import syllabi as sy
+from report.synthetic import ERRORS, solving_at, write_csv
+from syllabi.curves.stats.overall import interquartile_mean
+from syllabi.report import SummaryRow, analyse, write_report
+from syllabi.report.analysis import gather
+from syllabi.report.render import gallery
+from syllabi.report.text.markup import as_latex, as_markdown
+from syllabi.report.weighing import tables_of
+from syllabi.runlog.journal import Journal
+from syllabi.runlog.log import LOG_NAME, append_events
+from syllabi.runlog.records import run_folder
+
+
+def environments(path, times, seeds=6):
+    """`times` maps each environment to the steps that "none" and "a" need to pass 0.1."""
+    lines = ["env,syllabus,seed,step,target"] + [
+        f"{env},{label},{seed},{step},{0.1 ** (step / (at * (0.99 - seed / 100)))}"
+        for env, pair in times.items()
+        for label, at in zip(("none", "a"), pair, strict=False)
+        for seed in range(seeds)
+        for step in range(0, 2 * max(pair) + 1, min(pair) // 2)
+    ]
+    path.write_text("\n".join(lines))
+    return path
+
+
+def read(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_the_interquartile_mean():
+    assert interquartile_mean(np.array([100, 1, 2, 3, 4, 5, 6, 7, 8, 20])) == 5.5
+    assert interquartile_mean(np.array([1, 2, 9])) == 4
+
+
+def test_opposite_results_are_told_apart_and_written(tmp_path):
+    path = environments(tmp_path / "c.csv", {"maze": (600, 300), "keys": (30, 60)})
+    report = write_report(path, by="env", solved_below=0.1)
+    assert report.verdict[0] == (
+        'At equal steps, "a" beat the baseline "none" in "maze" but lost to it in "keys", with no '
+        "winner over all 2 groups."
+    )
+    assert not report.provisional  # though one environment's runs are a tenth as long
+    rows = read(report.path.with_name("summary.csv"))
+    assert list(rows[0]) == [*(field.name for field in fields(SummaryRow)), "group"]
+    found = {r["group"]: (r["speedup"], r["result"]) for r in rows if r["syllabus"] == "a"}
+    assert (len(rows), found) == (4, {"maze": ("2", "better"), "keys": ("0.5", "worse")})
+    (overall,) = read(report.path.with_name("summary-overall.csv"))
+    assert (overall["speedup"], overall["result"]) == ("1", "undecided")
+    first = read(report.path.with_name("summary-runs.csv"))[0]
+    assert "c.csv" in first["origin"]
+    assert first["origin"] in report.path.read_text("utf-8").replace("&#34;", '"').replace(
+        "&#39;", "'"
+    )
+
+
+@pytest.mark.parametrize("options", [{"solved_below": 0.1}, {"better": "lower"}])
+def test_groups_with_too_few_seeds_can_decide_together(tmp_path, options):
+    times = {f"env{n}": (40 * 4**n, 20 * 4**n) for n in range(4)}
+    analysis = analyse(environments(tmp_path / "c.csv", times, seeds=3), by="env", **options)
+    assert {row.result for row in analysis.summary} == {None, "undecided"}
+    (overall,) = analysis.overall
+    assert (overall.groups, overall.runs, overall.result) == (4, 12, "better")
+    assert overall.speedup == (pytest.approx(2) if "solved_below" in options else None)
+    assert analysis.verdict[0].endswith('"a" beat the baseline "none" over all 4 groups.')
+
+
+def test_one_group_with_a_huge_gain_does_not_win_over_all(tmp_path):
+    times = {"big": (1000, 100)} | {f"env{n}": (20, 20) for n in range(5)}
+    (overall,) = analyse(
+        environments(tmp_path / "c.csv", times), by="env", solved_below=0.1
+    ).overall
+    assert (overall.speedup, overall.result) == (1, "undecided")
+
+
+def test_a_group_that_lacks_a_syllabus_is_drawn_and_not_compared(tmp_path):
+    path = environments(tmp_path / "c.csv", {"x": (60, 30), "y": (60,), "z": (60, 30)})
+    evidence = gather(path, solved_below=0.1, by="env")
+    assert evidence.analysis.overall[0].groups == 2
+    charts = gallery.draw(evidence).curves["step"].spec["concat"]
+    assert [len({p["id"] for p in chart["data"]["values"]}) for chart in charts] == [2, 1, 2]
+
+
+def test_metrics_that_stand_as_tasks_are_drawn(tmp_path):
+    (tmp_path / "c.csv").write_text("syllabus,seed,step,web,code\na,0,0,4,8\na,0,1,3,5")
+    figure = gallery.draw(gather(tmp_path / "c.csv", metric=["web", "code"], better="lower")).tasks
+    drawn = {c["title"]: [p["median"] for p in c["data"]["values"]] for c in figure.spec["hconcat"]}
+    assert drawn == {"web": [4, 3], "code": [8, 5]}
+
+
+def test_labels_stay_text_in_markdown_and_latex(tmp_path):
+    label = r"[x](y) <b>*a*_b_|`c` \input{z} 5% $m$ & #1 ~^"
+    curves = {"none": [solving_at(8)] * 4, label: [solving_at(2)] * 4}
+    analysis = analyse(write_csv(tmp_path / "c.csv", curves), solved_below=1)
+    parts = analysis.verdict, tables_of(analysis)
+    tokens = MarkdownIt("commonmark").enable("table").parse(as_markdown(*parts))
+    inline = [child for token in tokens for child in token.children or []]
+    assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
+    assert label in [child.content for child in inline]
+    latex = as_latex(*parts)
+    assert (
+        r"{[}x{]}(y) \textless{}b\textgreater{}{*}a{*}\_b\_\textbar{}\textasciigrave{}c"
+        r"\textasciigrave{} \textbackslash{}input\{z\} 5\% \$m\$ \& \#1 \textasciitilde{}"
+    ) in latex
+    rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
+    assert {len(re.findall(r"(?<!\\)&", line)) for line in rows} == {7}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")
+def test_the_verdict_outlives_the_chart_renderer(tmp_path):
+    path = write_csv(tmp_path / "c.csv", {"none": [solving_at(8)] * 4, "a": [solving_at(2)] * 4})
+    script = (
+        "import resource as r, sys; r.setrlimit(r.RLIMIT_AS, (4 * 10**9,) * 2); import syllabi;"
+        "print(syllabi.write_report(sys.argv[1], solved_below=1))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    page = (tmp_path / "c-report" / "report.html").read_text("utf-8")
+    for words in "beat the baseline", "4.00x", "The chart renderer stopped":
+        assert words in printed
+        assert words in page
+    assert 'href="figures/' not in page
+
+
+def test_thousands_of_tasks_drawn_a_few_times_are_told_to_be_fewer(tmp_path):
+    curriculum = sy.Curriculum(sy.Tasks.ordered(range(10_000)), sy.PredictionGain(), seed=0)
+    journal = Journal(curriculum, "bandit", ERRORS)
+    for _ in range(5):
+        journal.trained(range(0, 10_000, 2), 1)
+        journal.evaluated(5, None, None)
+    append_events(run_folder(tmp_path, "bandit", 0) / LOG_NAME, journal.take())
+    (warning,) = analyse(tmp_path).warnings
+    assert "Bucket them" in warning
+    assert "eta" not in warning

@@ -276,5 +276,6 @@ def _no_logs(paths: Sequence[Path]) -> InputError:
     return InputError(
         f"{listing(paths, most=3)} holds no runs. Give a study's folder, CSV files with a column "
         "of steps, or the logs of W&B, TensorBoard, Lightning, Hugging Face's Trainer, "
-        "Stable-Baselines3, Keras or MLflow."
+        "Stable-Baselines3, Keras or MLflow. For a layout of your own, "
+        "give syllabi.write_report a DataFrame."
     )

@@ -65,10 +65,10 @@ def test_each_comparison_stops_when_it_is_settled_and_the_report_agrees():
 
 def test_a_report_on_a_race_is_stricter_than_one_on_the_same_runs():
     base = 30.5 + np.arange(8) * 1.05
-    gaps = [5, 3, 4, -3, 6, 2, 7, 8]  # 10 of the 256 ways to sign them are as extreme
+    gaps = [5, 3, 4, -3, 6, 2, 7, 8]  # 8 of the 256 ways to sign them are as extreme
     runs = [run(x, n, t[n]) for x, t in (("none", base), ("a", base - gaps)) for n in range(8)]
     analysis = weigh(Curves("", ["none", "a"], runs, max_seeds=24), ERRORS).analysis
-    assert row(analysis, "a").p_adjusted == pytest.approx(10 / 256 / racing.spent(8, 24), rel=0.1)
+    assert row(analysis, "a").p_adjusted == pytest.approx(8 / 256 / racing.spent(8, 24), rel=0.1)
     assert "Not yet begun: 8 runs" in str(analysis)
 
 

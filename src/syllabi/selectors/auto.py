@@ -13,7 +13,7 @@ from syllabi.core.options import Options
 from syllabi.core.selection import Rows, Selector
 
 _MEMORY = 0.35  # the share of a row's record that outlasts a visit
-_LEAD = 3  # a row with this many times the mean miss is in every round
+_LEAD = 5  # a row with this many times the mean miss is in every round
 _FLOOR = 1 / 32  # the lowest rate
 _OPENING = 64  # how many of the first losses show where the model began
 _MAX_LOSS = 60_000  # within float16
@@ -141,7 +141,7 @@ def _labels_look_wrong(state: Rows, chance: float, easy: float, misses: np.ndarr
     # Once those rows are passed over the model grows sure, and the signs below are gone.
     return state["mode"] == "doubting" or bool(
         0.4 * share < easy < 2.5 * share  # no model is surer than its labels are right
-        and share > 0.2 * misses.mean()  # they explain much of all that it misses
+        and share > 0.15 * misses.mean()  # they explain a fair part of all that it misses
         and np.median(worse) > np.quantile(state["opening"], 0.9)  # training made them worse
     )
 

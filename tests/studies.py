@@ -1,6 +1,8 @@
 """Helpers that run the real command on small studies."""
 
 import csv
+import json
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ import psutil
 from syllabi.runlog.log import read_events
 
 TOY = Path(__file__).parent / "study" / "toy_student.py"
+TOY_SCRIPT = TOY.with_name("toy_script.py")
 COMMAND = [sys.executable, "-m", "syllabi"]
 
 SMALL = """\
@@ -37,6 +40,27 @@ def write_study(folder, text=SMALL):
     path = folder / "small.toml"
     path.write_text(text)
     return path
+
+
+def write_command_study(folder, *more, seeds=2, arms='["slow", "fast"]'):
+    """A study of the toy script, copied beside it. `more` are further arguments for the script."""
+    shutil.copy(TOY_SCRIPT, folder / "train.py")
+    words = [sys.executable, "-S", "train.py", "{arm}", "--seed={seed}", "--out", "{out}", *more]
+    scoring = '[scoring]\nmetric = "val_loss"\nbetter = "lower"\nsolved = 0.3\n'
+    text = f"command = {json.dumps(words)}\narms = {arms}\nseeds = {seeds}\n{scoring}"
+    return write_study(folder, text)
+
+
+def troubled_study(folder, fault, seeds=2):
+    """The arguments that run the troubled Student on one worker, into `folder`/out."""
+    text = f"""
+        student = "{TOY.with_name("troubled_student.py")}:Troubled"
+        student_options = {{ fault = "{fault}", folder = "{folder}" }}
+        syllabuses = ["uniform"]
+        seeds = {seeds}
+        training.steps = 4
+    """
+    return "run", write_study(folder, text), "--out", folder / "out", "--workers", 1, "--no-report"
 
 
 def syllabi(*arguments, **options):
@@ -67,6 +91,14 @@ def curves(folder):
     """curves.csv without the seconds, which no two runs share."""
     with (folder / "curves.csv").open(encoding="utf-8-sig", newline="") as file:
         return [{**row, "seconds": None} for row in csv.DictReader(file)]
+
+
+def outcomes(folder):
+    """How each run ended, by a name such as "uniform/seed-0"."""
+    names = {name: "/".join(Path(name).parts[1:3]) for name in logs(folder)}
+    return {
+        names[name]: events[-1].get("outcome") for name, events in logs(folder).items() if events
+    }
 
 
 def timeless(events):

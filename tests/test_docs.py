@@ -49,7 +49,7 @@ def test_toml_blocks_are_valid_studies(page, tmp_path):
     (tmp_path / "my_model.py").write_text(TOY.read_text())
     for _, code in blocks(page, "toml"):
         document = tomllib.loads(code)
-        if "student" not in document:
+        if not document.keys() & {"student", "command"}:
             document.setdefault("problem", {"name": "copy", "max_length": 3})
         study = parse_study(document, page.stem, tmp_path)
         if isinstance(study.source, Benchmark):

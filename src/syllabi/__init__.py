@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from syllabi import selectors, syllabuses
+from syllabi import _early_interrupt, selectors, syllabuses  # noqa: F401
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError

@@ -4,14 +4,16 @@ import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from syllabi.core.student import Student
 from syllabi.core.syllabus import Syllabus
 from syllabi.report import Report, write_report
-from syllabi.study.config.study import DEFAULT_SEEDS, parse_study
+from syllabi.study.config.resources import Resources
+from syllabi.study.config.seeds import DEFAULT_SEEDS
+from syllabi.study.config.study import parse_study
 from syllabi.study.running import display
-from syllabi.study.running.execution import Execution, Resources
+from syllabi.study.running.execution import Execution
 from syllabi.study.running.progress import troubles
 
 SyllabusChoice = str | Syllabus | Mapping[str, Any]
@@ -21,7 +23,8 @@ def compare(
     student: type[Student] | str,
     syllabuses: Sequence[SyllabusChoice] | Mapping[str, SyllabusChoice],
     *,
-    seeds: int | Sequence[int] = DEFAULT_SEEDS,
+    seeds: int | Sequence[int] | Literal["auto"] = DEFAULT_SEEDS,
+    max_seeds: int | None = None,
     student_options: Mapping[str, Any] | None = None,
     scoring: Mapping[str, Any] | None = None,
     baseline: str | None = None,
@@ -30,6 +33,7 @@ def compare(
     device: str = "auto",
     scheduler: Any = None,
     checkpoint_every: float = 60,
+    max_silence: float | None = None,
     allow_student_change: bool = False,
     **training: Any,
 ) -> Report:
@@ -37,8 +41,10 @@ def compare(
 
     A syllabus is an object, a name, or a table as in a study file; give a dict of them to choose
     their labels. `training` takes the keys of a study file's [training], such as `steps`,
-    `compute` and `eval_every`. `scheduler` is a Dask address or Client. Results go to `out`
-    (results/CLASS by default), and the same call again resumes.
+    `compute` and `eval_every`. With `seeds="auto"`, seeds are added until the verdict is in, up to
+    `max_seeds` (24). `scheduler` is a Dask address or Client. A run that gives no sign of life for
+    `max_silence` seconds fails. Results go to `out` (results/CLASS by default), and the same call
+    again resumes.
     """
     entries: Any = syllabuses
     if isinstance(syllabuses, Mapping):
@@ -51,6 +57,7 @@ def compare(
         "student_options": student_options or {},
         "syllabuses": entries,
         "seeds": seeds,
+        **({} if max_seeds is None else {"max_seeds": max_seeds}),
         "training": training,
         "scoring": scoring or {},
         "report": {"baseline": baseline},
@@ -58,7 +65,8 @@ def compare(
     name = getattr(student, "__name__", str(student).rpartition(":")[2])
     study = parse_study(document, name, Path.cwd())
     folder = Path("results", name) if out is None else Path(out).expanduser()
-    with Execution(study, Resources(workers, device, scheduler, checkpoint_every)) as execution:
+    resources = Resources(workers, device, scheduler, checkpoint_every, max_silence)
+    with Execution(study, resources) as execution:
         with display.live_progress(name) as watch:
             runs = execution.run(folder, watch, allow_student_change)
         if not any(run.settled for run in runs):

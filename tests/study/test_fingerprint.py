@@ -3,17 +3,24 @@
 import dataclasses
 import datetime
 import enum
+import itertools
+import json
+import os
+import subprocess
+import sys
 from functools import partial
+from typing import Annotated
 
 import pytest
 import torch
 
 import syllabi as sy
 from studies import TOY
+from syllabi.core.options import Option, Options
 from syllabi.study.storage.fingerprint import fingerprint, summarise
 
 SCRIPT = """\
-import functools, logging, threading
+import dataclasses, enum, functools, logging, typing, threading
 import numpy as np, torch
 import syllabi as sy
 
@@ -30,7 +37,24 @@ corpus = Corpus()
 @functools.cache
 def helper(x): return x * 2
 
+LAMBDAS = [lambda x: x + x, lambda x: x - x]
+CHOSEN, SCALES = LAMBDAS[0], (1, 2)
+
+class Colour(enum.Enum):
+    RED = 1
+
+class Pair(typing.NamedTuple):
+    left: int = 0
+
+@dataclasses.dataclass(frozen=True)
+class Mine(sy.Uniform):
+    decay: float = 0.9
+    sizes: list = dataclasses.field(default_factory=lambda: [3])
+
 class Model:
+    def extras(self):
+        return Mine, Colour.RED, Pair(), CHOSEN(SCALES[0]), f"{'a'!r:>{WIDTH}} {self.__dict__['b']}"
+
     tasks = sy.Tasks.grid(length=[1, 2])
 
     def __init__(self, depth=1):
@@ -51,10 +75,22 @@ class Model:
 Size = enum.Enum("Size", "SMALL LARGE")
 
 
-def of(script):
-    scope = {"__name__": "__main__"}
-    exec(script, scope)
-    return fingerprint(scope["Model"])
+@pytest.fixture(params=["source", "bytecode"])
+def of(request, tmp_path):
+    """The digest of a script's Model, run from a file or from a string."""
+    paths = (tmp_path / f"script{n}.py" for n in itertools.count())
+
+    def digest(script):
+        path = next(paths)
+        if request.param == "source":
+            path.write_text(script)
+        scope = {"__name__": "__main__"}
+        exec(compile(script, path, "exec"), scope)
+        found = fingerprint(scope["Model"])
+        assert found.startswith("source-") == (request.param == "source")
+        return found
+
+    return digest
 
 
 @pytest.mark.parametrize(
@@ -66,7 +102,7 @@ def of(script):
         "sy.Curriculum(Model.tasks, sy.LookBack(until=sy.AtMost('loss', 1))).sample()",
     ],
 )
-def test_what_a_class_does_not_use_is_no_change(more):
+def test_what_a_class_does_not_use_is_no_change(of, more):
     assert of(SCRIPT + more) == of(SCRIPT)
 
 
@@ -81,9 +117,15 @@ def test_what_a_class_does_not_use_is_no_change(more):
         ("[1, 2]", "[1, 3]"),
         ("rate * 7", "rate * 6"),
         ("0.25", "0.5"),
+        ("x * 2", "x + 2"),
+        ("SCALES[0]", "SCALES[1]"),
+        ("LAMBDAS[0]", "LAMBDAS[1]"),
+        ("RED = 1", "RED = 2"),
+        ("decay: float = 0.9", "decay: float = 0.8"),
+        ("lambda: [3]", "lambda: [4]"),
     ],
 )
-def test_what_a_class_uses_is_followed(old, new):
+def test_what_a_class_uses_is_followed(of, old, new):
     assert of(SCRIPT.replace(old, new)) != of(SCRIPT)
 
 
@@ -116,3 +158,75 @@ def test_a_folder_refuses_an_edited_syllabus(tmp_path):
     compare([1.0, 0.0, 0.0])
     with pytest.raises(ValueError, match="code of syllabus 'Mine' has changed"):
         compare([0.0, 0.0, 1.0])
+
+
+def test_a_file_edited_since_it_ran_is_not_taken_for_what_runs(tmp_path):
+    path, scope = tmp_path / "script.py", {"__name__": "__main__"}
+    edited = SCRIPT.replace("x * 2", "x * 3")
+    path.write_text(edited)
+    exec(compile(SCRIPT, path, "exec"), scope)
+    running = fingerprint(scope["Model"])
+    exec(compile(edited, path, "exec"), scope)
+    assert running != fingerprint(scope["Model"])
+
+
+def test_an_option_added_to_a_base_class_is_no_change():
+    def subclass_of(*fields):
+        bases = (sy.Uniform, Options) if fields else (sy.Uniform,)
+        base = dataclasses.make_dataclass("Base", fields, bases=bases, frozen=True)
+        base.__module__ = "syllabi.syllabuses"
+
+        @dataclasses.dataclass(frozen=True)
+        class Mine(base):
+            decay: float = 0.9
+
+        return fingerprint(Mine(), __name__)
+
+    before, after = subclass_of(), subclass_of(("warm", Annotated[int, Option(added=True)], 0))
+    assert before == after and before.startswith("source-")
+    # Release 0.1 read the generated methods, so its digest can no longer be made again.
+    python = "{}.{}.0".format(*sys.version_info)
+    assert before.agrees_with("0" * 16, python) is False
+    assert after.agrees_with("0" * 16, python) is None
+
+
+@pytest.mark.skipif("OTHER_PYTHON" not in os.environ, reason="needs another Python, with NumPy")
+def test_another_python_makes_the_same_digests(tmp_path):
+    script = SCRIPT.replace(", torch", "").replace("    @torch.no_grad()\n", "") + (
+        "import ast; from syllabi.study.storage.fingerprint import *\n"
+        "print(fingerprint(Model), fingerprint(Mine()))\n"
+        "print(fingerprint_file(ast.parse(open(__file__).read())))\n"
+    )
+    (tmp_path / "script.py").write_text(script)
+    environment = os.environ | {"PYTHONPATH": os.path.dirname(sy.__path__[0])}
+    ours, theirs = (
+        subprocess.check_output([python, tmp_path / "script.py"], env=environment)
+        for python in (sys.executable, os.environ["OTHER_PYTHON"])
+    )
+    assert ours == theirs and ours.count(b"source-") == 3
+
+
+def test_a_folder_of_release_0_1_is_judged_as_far_as_its_python_allows(tmp_path):
+    class Mine(sy.Syllabus):
+        def distribution(self, state):
+            return [1, 1, 1]
+
+    def compare():
+        sy.compare(f"{TOY}:Toy", [Mine()], seeds=1, steps=5, workers=1, out=tmp_path)
+
+    def pretend(python, **digests):
+        versions = {"versions": {"python": python}}
+        (tmp_path / "study.json").write_text(json.dumps(manifest | digests | versions))
+
+    compare()
+    manifest = json.loads((tmp_path / "study.json").read_text())
+    pretend(manifest["versions"]["python"], syllabus_code={"Mine": "0" * 16})
+    with pytest.raises(ValueError, match="code of syllabus 'Mine' has changed"):
+        compare()
+    pretend("3.9.0", syllabus_code={"Mine": "0" * 16})
+    with pytest.warns(UserWarning, match="under Python 3.9.0.* taken to be unchanged"):
+        compare()
+    assert json.loads((tmp_path / "study.json").read_text()) == manifest
+    pretend("3.9.0", student_code="0" * 16)  # a file's digest never held bytecode
+    with pytest.raises(ValueError, match=r"code of toy_student\.py:Toy has changed"):
+        compare()

@@ -1,8 +1,10 @@
 """`syllabi run` and `syllabi status`."""
 
+import contextlib
 import signal
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -19,6 +21,7 @@ def run(
     dry_run: bool = False,
     no_report: bool = False,
     checkpoint_every: float = 60,
+    max_silence: float | None = None,
     allow_student_change: bool = False,
 ) -> int:
     """Compare syllabuses and write a report. The same command again resumes.
@@ -43,26 +46,29 @@ def run(
         Make the runs only, and leave the rest to `syllabi report`.
     checkpoint_every
         Seconds between a run's checkpoints.
+    max_silence
+        Seconds after which a run that gives no sign of life fails; no limit if left out.
     allow_student_change
-        Keep the runs made so far, although the student's code has changed.
+        Keep the runs made so far, although the student's or command's code has changed.
     """
     from syllabi.study.config.study_file import load_study
 
     loaded = load_study(study, changes or ())
 
     from syllabi.cli.report import print_report
+    from syllabi.study.config.resources import Resources
     from syllabi.study.running import display
-    from syllabi.study.running.execution import Execution, Resources
+    from syllabi.study.running.execution import Execution
 
-    resources = Resources(workers, device, scheduler, checkpoint_every)
+    resources = Resources(workers, device, scheduler, checkpoint_every, max_silence)
     folder = (out or Path("results", loaded.name)).expanduser()
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
     with Execution(loaded, resources) as execution:
         if dry_run:
-            display.print_forecast(execution.forecast(folder, allow_student_change))
+            display.print_forecast(
+                execution.forecast(folder, allow_student_change), loaded.max_seeds
+            )
             return 0
-        with display.live_progress(loaded.name) as watch:
+        with display.live_progress(loaded.name) as show, _saving_on_a_signal(show) as watch:
             runs = execution.run(folder, watch, allow_student_change)
         display.print_troubles(runs)
         if not no_report and any(run.settled for run in runs):
@@ -72,13 +78,31 @@ def run(
     return int(not all(run.settled for run in runs))
 
 
+@contextlib.contextmanager
+def _saving_on_a_signal(show: Callable[[Any], None]) -> Iterator[Callable[[Any], None]]:
+    """Once runs are under way, a signal raises `KeyboardInterrupt`, so that they are saved."""
+    names = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last is Windows' Ctrl-Break
+    before = {s: signal.getsignal(s) for s in signal.Signals if s.name in names}
+
+    def watch(runs: Any) -> None:
+        for stop in before:
+            signal.signal(stop, signal.default_int_handler)
+        show(runs)
+
+    try:
+        yield watch
+    finally:
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
+
+
 def status(folder: Path, /) -> None:
     """Show each run's progress, rung and time left.
 
     Parameters
     ----------
     folder
-        The study's folder.
+        The folder of a study, or of runs that a Recorder logs.
     """
     from syllabi.study.running import display
     from syllabi.study.running.progress import read_status

@@ -84,7 +84,8 @@ class Options:
     def __getstate__(self) -> Any:
         # Pickles and their digests stay as they were before an option was added.
         state, unchanged = super().__getstate__(), as_before(self)
-        return {k: v for k, v in vars(self).items() if k not in unchanged} if unchanged else state
+        kept = {k: v for k, v in vars(self).items() if k not in unchanged}
+        return kept or None if unchanged else state
 
 
 def from_table(cls: type[T], table: object, where: str, **fallbacks: Any) -> T:

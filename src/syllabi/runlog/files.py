@@ -1,11 +1,14 @@
 """Safe file names, text in any usual encoding, and writes that are never left half done."""
 
+import contextlib
 import hashlib
 import json
 import os
 import re
+import sys
 import tempfile
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from syllabi.core.errors import InputError
@@ -40,9 +43,19 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
             file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        patiently(partial.replace, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def patiently(change: Callable[..., object], *args: object) -> None:
+    """Replace or delete a file. Windows refuses both for as long as a reader has it open."""
+    for pause in (0.01, 0.05, 0.2, 0.5, 2) if sys.platform == "win32" else ():
+        with contextlib.suppress(PermissionError):
+            change(*args)
+            return
+        time.sleep(pause)
+    change(*args)
 
 
 def make_writable_folder(folder: Path) -> None:

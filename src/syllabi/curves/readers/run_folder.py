@@ -120,6 +120,7 @@ def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> 
         not_begun=[key for key in plan if key not in records],
         kinds=_kinds(records),
         budget=budget,
+        max_seeds=study.get("max_seeds"),
         # A user's own model may have been run by `compare`, which has no command line.
         seeds_option="seeds" if "student" in study else "--set seeds",
         notes=notes,

@@ -1,9 +1,10 @@
 """Joins a study to the abilities of its Student: the runs to make, or the reason why not."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.encoding import describe
@@ -14,27 +15,57 @@ from syllabi.core.syllabus import Syllabus
 from syllabi.core.versions import as_stored
 from syllabi.runlog.journal import versions
 from syllabi.runlog.log import FORMAT
-from syllabi.study.config.job import Job
+from syllabi.study.config.job import CommandJob, Job
 from syllabi.study.config.study import Entry, Study
 from syllabi.study.sources.abilities import Abilities
+from syllabi.study.sources.command import Command
 from syllabi.study.storage.fingerprint import fingerprint
 from syllabi.syllabuses import catalogue
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The runs, seed by seed so that a partial study is balanced, and the folder's study.json."""
+    """A study's runs. `planned` counts, by label, how many of its seeds each has been given."""
 
     study: Study
-    jobs: list[Job]
-    manifest: dict[str, Any]
+    possible: Sequence[Job | CommandJob]
+    planned: dict[str, int]
+    facts: dict[str, Any]  # what study.json says of the runs' code and tasks
+
+    @cached_property
+    def jobs(self) -> list[Job | CommandJob]:
+        """The runs to make, seed by seed so that a partial study is balanced."""
+        raced = self.study.raced
+        return [job for job in self.possible if not raced or job.seed < self.planned[job.label]]
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The folder's study.json."""
+        return {
+            "format": FORMAT,
+            "name": self.study.name,
+            "labels": list(self.study.entries),
+            "seeds": list(self.study.seeds[: max(self.planned.values())]),
+            **({"planned": self.planned} if self.study.raced else {}),
+            **self.facts,
+            "versions": versions(),
+        }
+
+    def with_runs(self, runs: Iterable[tuple[str, int]]) -> Self:
+        """This plan, grown to hold each of `runs`, a label and a seed."""
+        planned = dict(self.planned)
+        for label, seed in runs:
+            planned[label] = max(planned[label], seed + 1)
+        return dataclasses.replace(self, planned=planned)
 
 
 def make_plan(study: Study, abilities: Abilities, stored: Mapping[str, Any] | None = None) -> Plan:
     """Build every syllabus, and refuse any that the Student cannot feed.
 
-    `stored` describes, by label, those of a folder's earlier runs. Each keeps its version there.
+    `stored` is the study.json of a folder's earlier runs. Each syllabus keeps its version there.
     """
+    source, stored = study.source, stored or {}
+    assert not isinstance(source, Command)
     scoring = study.scoring.over(abilities.scoring)
     settings = study.scoring.settings_for(abilities.tasks)
     if (
@@ -48,33 +79,60 @@ def make_plan(study: Study, abilities: Abilities, stored: Mapping[str, Any] | No
     for label, entry in study.entries.items():
         try:
             syllabus = _syllabus(entry, abilities, scoring)
-            syllabuses[label] = as_stored(syllabus, (stored or {}).get(label))
+            syllabuses[label] = as_stored(syllabus, stored.get("syllabuses", {}).get(label))
         except ValueError as error:
             raise InputError(f"Syllabus {label!r}: {error}") from None
     jobs = [
-        Job(label, seed, syllabus, study.source, abilities.tasks, study.training, scoring, settings)
+        Job(label, seed, syllabus, source, abilities.tasks, study.training, scoring, settings)
         for seed in study.seeds
         for label, syllabus in syllabuses.items()
     ]
     judged = dataclasses.asdict(scoring)
-    manifest = {
-        "format": FORMAT,
-        "name": study.name,
-        "labels": list(syllabuses),
-        "seeds": list(study.seeds),
+    facts = {
         "study": study.describe() | {"scoring": judged | {"settings": list(settings)}},
         "syllabuses": describe(syllabuses),
-        "student_code": getattr(study.source, "fingerprint", None),
+        "student_code": getattr(source, "fingerprint", None),
         "syllabus_code": {
-            label: fingerprint(syllabus, type(syllabus).__module__)
-            for label, syllabus in syllabuses.items()
-            if not type(syllabus).__module__.startswith("syllabi.")  # ours have versions instead
+            label: fingerprint(entry.ready, type(entry.ready).__module__)
+            for label, entry in study.entries.items()
+            # Ours have versions instead.
+            if entry.ready and not type(entry.ready).__module__.startswith("syllabi.")
         },
         "scoring": judged,
         "tasks": abilities.tasks.describe(),
-        "versions": versions(),
     }
-    return Plan(study, jobs, manifest)
+    return Plan(study, jobs, _planned(study, stored), facts)
+
+
+def make_command_plan(study: Study, command: Command, stored: Mapping[str, Any]) -> Plan:
+    """The runs of a command. Its scoring is no part of how they are made, and so may change."""
+    scoring = study.scoring.over(None)
+    jobs = [
+        CommandJob(label, seed, command, study.training, scoring)
+        for seed in study.seeds
+        for label in command.arms
+    ]
+    facts = {
+        "study": study.describe(),
+        "syllabuses": {label: command.describe_arm(label) for label in command.arms},
+        "student_code": None,
+        "syllabus_code": {},
+        "command_files": command.fingerprint,
+        "scoring": dataclasses.asdict(scoring),
+        "tasks": None,
+    }
+    return Plan(study, jobs, _planned(study, stored), facts)
+
+
+def _planned(study: Study, stored: Mapping[str, Any]) -> dict[str, int]:
+    """Every seed; or, in a race, those of the first look and any that were given before."""
+    if study.max_seeds is None:
+        return dict.fromkeys(study.entries, len(study.seeds))
+    from syllabi.curves.stats.racing import looks
+
+    fixed = dict.fromkeys(stored.get("labels", ()), max(stored.get("seeds", [0])) + 1)
+    before, first = stored.get("planned", fixed), looks(study.max_seeds)[0]
+    return {label: max(first, before.get(label, 0)) for label in study.entries}
 
 
 def _syllabus(entry: Entry, abilities: Abilities, scoring: Scoring) -> Syllabus:

@@ -1,7 +1,6 @@
 """A study as its author wrote it, checked as far as is possible without building a Student."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -11,17 +10,16 @@ from syllabi.benchmarks.held_out import HeldOut
 from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
-from syllabi.core.errors import InputError, canonical, check_number, listing, unknown
+from syllabi.core.errors import InputError, canonical, listing, unknown
 from syllabi.core.options import Options, defaults, from_table, match, tidy_keys
 from syllabi.core.syllabus import Syllabus
 from syllabi.runlog.records import MAX_SYLLABUSES
+from syllabi.study.config.seeds import parse_seeds
 from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
+from syllabi.study.sources.command import Command
 from syllabi.study.sources.user_student import UserStudent
 from syllabi.syllabuses.catalogue import SYLLABUSES
 
-MAX_RUNS = 100_000
-MAX_SEED = 2**32 - 1
-DEFAULT_SEEDS = 6  # the fewest that can name a winner among the default syllabuses
 DEFAULT_SYLLABUSES = (
     "none",
     "uniform",
@@ -38,7 +36,8 @@ TABLES: dict[str, type[Options]] = {
     "report": ReportTable,
 }
 _BUILT_IN_ONLY = ("problem", "learner", "held_out")
-_KEYS = ("syllabuses", "seeds", "student", "student_options", "problem", "learner", *TABLES)
+_NOT_FOR_COMMANDS = ("syllabuses", "student", "student_options", *_BUILT_IN_ONLY)
+_KEYS = {*_NOT_FOR_COMMANDS, "command", "arms", "seeds", "max_seeds", *TABLES}
 
 _Chosen = TypeVar("_Chosen", bound=Options)
 
@@ -58,14 +57,20 @@ class Study:
     name: str
     entries: dict[str, Entry]  # by label
     seeds: tuple[int, ...]
-    source: Benchmark | UserStudent
+    source: Benchmark | UserStudent | Command
     training: Training
     scoring: ScoringTable
     report: ReportTable
+    raced: bool = False  # then `seeds` are those that it may come to use
+
+    @property
+    def max_seeds(self) -> int | None:
+        """The most seeds of a study that stops once the verdict is in."""
+        return len(self.seeds) if self.raced else None
 
     def describe(self) -> dict[str, Any]:
         """The study in the layout of its file, with defaults filled in."""
-        described = {
+        described: dict[str, Any] = {
             "syllabuses": [
                 {"label": label, "name": entry.name, **describe(entry.options)}
                 for label, entry in self.entries.items()
@@ -74,7 +79,12 @@ class Study:
             "training": _table(self.training),
             "report": _table(self.report),
         }
+        if self.raced:
+            described |= {"seeds": "auto", "max_seeds": self.max_seeds}
         source = self.source
+        if isinstance(source, Command):
+            training = {"steps": None, "compute": None, "threads": self.training.threads}
+            return described | {"command": list(source.words), "training": training}
         if isinstance(source, UserStudent):
             return described | {"student": source.name, "student_options": source.described}
         optimiser = ("learning_rate", "batch_size", "clip_norm")
@@ -92,23 +102,29 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
     for key in given:
         _check_top_level_key(key)
     training = from_table(Training, given.get("training", {}), "training")
-    if training.steps is None and training.compute is None:
-        training = replace(training, steps=DEFAULT_STEPS)
-    entries = _entries(given.get("syllabuses", DEFAULT_SYLLABUSES))
+    command = _command(given, folder) if given.keys() & {"command", "arms"} else None
+    if command:
+        entries = _labelled([(label, Entry(label, {})) for label in command.arms])
+    else:
+        entries = _labelled(_entries(given.get("syllabuses", DEFAULT_SYLLABUSES)))
+        if training.steps is None and training.compute is None:
+            training = replace(training, steps=DEFAULT_STEPS)
     report = from_table(ReportTable, given.get("report", {}), "report")
     if report.baseline is not None and report.baseline not in entries:
         if canonical(report.baseline) not in entries:
             raise unknown("report.baseline", report.baseline, entries)
         report = ReportTable(baseline=canonical(report.baseline))
     scoring = from_table(ScoringTable, given.get("scoring", {}), "scoring")
+    seeds, raced = parse_seeds(given, len(entries))
     return Study(
         name=name,
         entries=entries,
-        seeds=_seeds(given.get("seeds", DEFAULT_SEEDS), MAX_RUNS // len(entries)),
-        source=_source(given, training, scoring, folder),
+        seeds=seeds,
+        source=command or _source(given, training, scoring, folder),
         training=training,
         scoring=scoring,
         report=report,
+        raced=raced,
     )
 
 
@@ -118,7 +134,28 @@ def _check_top_level_key(key: str) -> None:
     for table, options in TABLES.items():
         if key in defaults(options):
             raise InputError(f"The key {key} belongs in [{table}], as {table}.{key}.")
-    raise unknown("key", key, _KEYS)
+    raise unknown("key", key, sorted(_KEYS))
+
+
+def _command(given: dict[str, Any], folder: Path) -> Command:
+    if "command" not in given:
+        raise InputError("arms needs a command. For a Student, list syllabuses instead.")
+    used = {"training": {"threads"}, "scoring": {"metric", "better", "solved"}}
+    stated = {table: tidy_keys(given.get(table, {}), table) for table in used}
+    idle = [key for key in _NOT_FOR_COMMANDS if key in given]
+    idle += [f"{table}.{key}" for table in used for key in stated[table] if key not in used[table]]
+    if idle:
+        raise InputError(
+            f"A command decides for itself how it trains, and its choices are listed in arms. "
+            f"Remove {listing(idle)}."
+        )
+    command = Command.parse(given["command"], given.get("arms"), folder)
+    if not stated["scoring"].keys() >= {"metric", "better"}:
+        raise InputError(
+            "Say which of the command's logged metrics to follow, and which way is better. Add "
+            '[scoring] with, for example, metric = "eval_loss" and better = "lower".'
+        )
+    return command
 
 
 def _source(
@@ -136,7 +173,7 @@ def _source(
     if "problem" not in given:
         raise InputError(
             f"The study has nothing to train. Add [problem] with a name ({listing(PROBLEMS)}), "
-            'or student = "model.py:MyStudent".'
+            'student = "model.py:MyStudent", or a command.'
         )
     return Benchmark(
         _chosen(given["problem"], "problem", PROBLEMS),
@@ -163,14 +200,17 @@ def _with_name(options: Options, choices: Mapping[str, type]) -> dict[str, Any]:
     return {"name": name, **_table(options)}
 
 
-def _entries(items: object) -> dict[str, Entry]:
+def _entries(items: object) -> list[tuple[object, Entry]]:
     if not isinstance(items, list | tuple) or not items:
         raise InputError(f'syllabuses must be a list, such as ["none", "uniform"]; got {items!r}.')
+    return list(map(_entry, items))
+
+
+def _labelled(items: Sequence[tuple[object, Entry]]) -> dict[str, Entry]:
     if len(items) > MAX_SYLLABUSES:
         raise InputError(f"A study has at most {MAX_SYLLABUSES} syllabuses. Split it into several.")
     entries: dict[str, Entry] = {}
-    for item in items:
-        label, entry = _entry(item)
+    for label, entry in items:
         if not isinstance(label, str) or not label.strip() or not label.isprintable():
             raise InputError(f"A syllabus's label must be one line of text; got {label!r}.")
         if label in entries:
@@ -200,18 +240,3 @@ def _entry(item: object) -> tuple[object, Entry]:
     else:
         entry = Entry(match("syllabus", chosen, SYLLABUSES), options)
     return entry.name if label is None else label, entry
-
-
-def _seeds(given: object, most: int) -> tuple[int, ...]:
-    if not isinstance(given, list | tuple | range):
-        check_number("The study", "seeds (a count, or else a list)", given, whole=True, at_least=1)
-        given = range(min(given, most + 1))  # type: ignore[call-overload]
-    if len(given) > most:
-        raise InputError(f"A study has at most {MAX_RUNS:,} runs. Use {most:,} seeds or fewer.")
-    if not given:
-        raise InputError("seeds is empty. Give a count, or list at least one seed.")
-    for seed in given:
-        check_number("The study", "each seed", seed, whole=True, at_least=0, at_most=MAX_SEED)
-    if repeated := [seed for seed, count in Counter(given).items() if count > 1]:
-        raise InputError(f"seeds repeats {listing(repeated)}. List each once.")
-    return tuple(map(int, given))

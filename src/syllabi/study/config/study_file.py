@@ -14,7 +14,7 @@ MAX_BYTES = 10 * 2**20
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("presets/*.toml"))}
 
-_LISTS = ("syllabuses", "seeds", "settings")
+_LISTS = ("syllabuses", "arms", "seeds", "settings")
 
 
 def load_study(name_or_path: str, changes: Iterable[str] = ()) -> Study:
@@ -72,7 +72,9 @@ def _apply(document: dict[str, Any], change: str) -> None:
         if not isinstance(document, dict):
             raise InputError(f"--set {dotted}: {name} is not a table. Set it as a whole.")
     spelled = _as_spelled(document, key)
-    if text.strip():
+    if tidy_key(key) == "seeds" and canonical(text) == "auto":
+        document[spelled] = "auto"
+    elif text.strip():
         document[spelled] = _value(text, is_list=tidy_key(key) in _LISTS)
     elif document.pop(spelled, None) is None:
         raise unknown("key to remove:", key, document)

@@ -1,6 +1,7 @@
 """How a study's progress looks in a terminal."""
 
 import contextlib
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 
 from syllabi.core.errors import listing
-from syllabi.study.running.progress import RunProgress, seconds_left, troubles
+from syllabi.study.running.progress import SILENT_AFTER_SECONDS, RunProgress, seconds_left, troubles
 
 if TYPE_CHECKING:
     from syllabi.study.running.driver import Watcher
@@ -69,12 +70,14 @@ def print_status(runs: Sequence[RunProgress], running: bool) -> None:
     out = console()
     out.print(_table(runs, bars=False))
     if running or all(run.settled for run in runs):
-        out.print(_overview(runs))
+        out.print(_overview(runs), soft_wrap=True)
+    elif any(run.heard for run in runs):  # a recording, which we cannot carry on
+        out.print(_tally(runs))
     else:
         out.print(f"{_tally(runs)}. Not running now; the same `syllabi run` carries on.")
 
 
-def print_forecast(forecast: "Forecast") -> None:
+def print_forecast(forecast: "Forecast", max_seeds: int | None) -> None:
     """The runs that a study has still to make, and what they will take."""
     out = console()
     if not forecast.rows:
@@ -83,15 +86,25 @@ def print_forecast(forecast: "Forecast") -> None:
     table = _plain_table("syllabus", "seeds to run", "time a run", "disk a run")
     for label, seeds, each in forecast.rows:
         spread = _range(each.least_seconds, each.most_seconds)
-        table.add_row(label, _seeds(seeds), spread, filesize.decimal(int(each.disk_bytes)))
+        cost = (spread, _size(each.disk_bytes)) if math.isfinite(each.disk_bytes) else "??"
+        table.add_row(label, _seeds(seeds), *cost)
     out.print(table)
-    total = forecast.total
-    out.print(
-        f"{_runs(forecast.runs)}, {forecast.workers} at a time: about "
-        f"{_range(total.least_seconds, total.most_seconds)} and "
-        f"{filesize.decimal(int(total.disk_bytes))}, if each uses its whole budget. "
-        "A range runs from the pace of the first draws to that of the target. Nothing was written."
-    )
+    for line in forecast.lines:
+        out.print(f"$ {line}", soft_wrap=True)
+    total, runs = forecast.total, f"{_runs(forecast.runs)}, {forecast.workers} at a time"
+    if math.isfinite(total.disk_bytes):
+        runs += f": about {_range(total.least_seconds, total.most_seconds)} and "
+        runs += _size(total.disk_bytes)
+    if forecast.lines:
+        runs += ". A command is timed only by its finished runs."
+    else:
+        runs += (
+            ", if each uses its whole budget. A range runs from the pace of the first draws to "
+            "that of the target."
+        )
+    if max_seeds:
+        runs += f" Seeds are then added until the verdict is in, up to {max_seeds}."
+    out.print(f"{runs} Nothing was written.")
 
 
 def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
@@ -99,11 +112,10 @@ def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
     seed, *others = (Column(name, justify="right", no_wrap=True) for name in numbers)
     table = _plain_table("syllabus", seed, "progress", *others)
     for run in runs:
-        share = f"{run.state} {min(run.spent, 1):.0%}" if run.step and not run.ended else run.state
         table.add_row(
             run.label,
             str(run.seed),
-            ProgressBar(1, run.spent, width=12) if bars else share,
+            _progress(run, bars),
             f"{run.step:,}",
             run.rung,
             _score(run.target),
@@ -113,6 +125,14 @@ def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
     return table
 
 
+def _progress(run: RunProgress, bar: bool) -> ProgressBar | str:
+    if run.silence > SILENT_AFTER_SECONDS:
+        return f"silent for {_duration(run.silence)}"
+    if run.ended or not run.spent:
+        return run.state
+    return ProgressBar(1, run.spent, width=12) if bar else f"{run.state} {min(run.spent, 1):.0%}"
+
+
 def _plain_table(*columns: str | Column) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
 
@@ -120,10 +140,16 @@ def _plain_table(*columns: str | Column) -> Table:
 def _closing_line(run: RunProgress) -> str:
     scores = {"target": run.target, "multi": run.multi}
     known = "".join(f", {name} {_score(x)}" for name, x in scores.items() if x is not None)
-    return f"{run.label}, seed {run.seed}: {run.state} at step {run.step:,}{known}"
+    cause = (run.error or "").strip().rpartition("\n")[2]
+    line = f"{run.label}, seed {run.seed}: {run.state} at step {run.step:,}{known}"
+    return f"{line}. {cause}" if run.state == "failed" else line
 
 
 def _overview(runs: Sequence[RunProgress]) -> str:
+    quietest = max(runs, key=lambda run: run.silence)
+    if (silence := quietest.silence) > SILENT_AFTER_SECONDS:
+        name = f"{quietest.label} (seed {quietest.seed})"
+        return f"{_tally(runs)}; {name} has been silent for {_duration(silence)}"
     left = seconds_left(runs)
     return _tally(runs) + (f"; about {_duration(left)} left" if left else "")
 
@@ -144,6 +170,10 @@ def _seeds(seeds: Sequence[int]) -> str:
 
 def _score(score: float | None) -> str:
     return "" if score is None else f"{score:.3g}"
+
+
+def _size(size: float) -> str:
+    return filesize.decimal(int(size))
 
 
 def _range(least: float, most: float) -> str:

@@ -3,13 +3,14 @@
 import collections
 import contextlib
 import itertools
+import math
 import threading
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from syllabi.study.config.job import Job
+from syllabi.study.config.job import CommandJob, Job
+from syllabi.study.config.resources import Resources
 from syllabi.study.running import remote
 from syllabi.study.running.progress import (
     STATUS_EVERY_SECONDS,
@@ -37,38 +38,54 @@ class Driver:
     shared, and a local study and one on a cluster differ only in the pool.
     """
 
-    def __init__(self, folder: Path, jobs: Sequence[Job], device: str, save_every: float) -> None:
+    def __init__(self, folder: Path, resources: Resources) -> None:
         self._folder = folder
-        self._device = device
-        self._save_every = save_every
-        self._stores = [RunStore(folder, job) for job in jobs]
-        self.runs = [store.progress() for store in self._stores]
-        self.queue = collections.deque(i for i, run in enumerate(self.runs) if not run.settled)
-        for index in self.queue:
-            if self.runs[index].state == "failed":
-                self.runs[index].state, self.runs[index].error = "paused", None
+        self._resources = resources
+        self._stores: list[RunStore] = []
+        self.runs: list[RunProgress] = []
+        self.queue: collections.deque[int] = collections.deque()
         self._losses: collections.Counter[int] = collections.Counter()
+        self._deletions: collections.Counter[int] = collections.Counter()
         self._threads: dict[Worker, threading.Thread] = {}
+        self._under_way: dict[int, Worker] = {}
+        self._given_up: set[int] = set()
+        self._used: set[Worker] = set()  # their present process has held an earlier run
         self._stopping = threading.Event()
         self._fault: Exception | None = None
+
+    def add(self, jobs: Sequence[Job | CommandJob]) -> None:
+        """Queue those of `jobs` that are new, and whose results the folder lacks."""
+        known = {(run.label, run.seed) for run in self.runs}
+        for job in (job for job in jobs if (job.label, job.seed) not in known):
+            self._stores.append(RunStore(self._folder, job))
+            self.runs.append(run := self._stores[-1].progress())
+            if run.state == "failed":
+                run.state, run.error = "paused", None
+            if not run.settled:
+                self.queue.append(len(self.runs) - 1)
 
     def drive(self, pool: Pool, most_workers: int, watch: Watcher) -> None:
         """Work until the queue is empty. On any exception, first save the runs under way."""
         published = 0.0
         try:
             # In this order, because a thread may put its run back just before it ends.
-            while (self._at_work() or self.queue) and not self._fault:
+            while not self._fault and (self._at_work() or self.queue or self._requeue_deleted()):
                 self._employ(pool.workers(most_workers))
+                self._give_up_on_silence()
                 watch(self.runs)
                 if time.monotonic() - published > STATUS_EVERY_SECONDS:
                     publish_status(self._folder, self.runs)
                     published = time.monotonic()
                 time.sleep(_TICK_SECONDS)
+            if self._fault:
+                raise self._fault
             watch(self.runs)
-        finally:
+        except BaseException:
             self._wind_down(pool)
-        if self._fault:
-            raise self._fault
+            raise
+        finally:
+            with contextlib.suppress(OSError):
+                (self._folder / STATUS_NAME).unlink()
 
     def _at_work(self) -> bool:
         self._threads = {worker: t for worker, t in self._threads.items() if t.is_alive()}
@@ -81,6 +98,25 @@ class Driver:
                 thread.start()
                 self._threads[worker] = thread
 
+    def _requeue_deleted(self) -> bool:
+        """The folder has the last word on what is finished."""
+        for index, run in enumerate(self.runs):
+            if run.settled and not (stored := self._stores[index].progress()).settled:
+                self.runs[index] = stored
+                self._deletions[index] += 1
+                if self._deletions[index] < _MOST_LOSSES_IN_A_ROW:
+                    self.queue.append(index)
+                else:
+                    self._record(index, Slice(error="Something keeps deleting this run's log."))
+        return bool(self.queue)
+
+    def _give_up_on_silence(self) -> None:
+        limit = self._resources.max_silence or math.inf
+        for index, worker in self._under_way.copy().items():
+            if self.runs[index].silence > limit and index not in self._given_up:
+                self._given_up.add(index)
+                worker.renew()
+
     def _wind_down(self, pool: Pool) -> None:
         self._stopping.set()
         try:
@@ -88,13 +124,12 @@ class Driver:
         finally:
             pool.close()
             self._join()
-            with contextlib.suppress(OSError):
-                (self._folder / STATUS_NAME).unlink()
 
     def _join(self) -> None:
+        # By sleeping, since on Windows Ctrl-C cannot interrupt `Thread.join`.
         deadline = time.monotonic() + _SECONDS_TO_SAVE
-        for thread in self._threads.values():
-            thread.join(max(0.0, deadline - time.monotonic()))
+        while self._at_work() and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def _serve(self, worker: Worker) -> None:
         try:
@@ -103,58 +138,93 @@ class Driver:
                     index = self.queue.popleft()
                 except IndexError:
                     return
+                run = self.runs[index]
+                run.state, run.heard = "running", time.time()
                 try:
                     self._conduct(index, worker)
                 except WorkerLostError as loss:
+                    self._used.discard(worker)
+                    self._under_way.pop(index, None)
                     self._recover(index, loss)
         except Exception as fault:
             self._fault = self._fault or fault
             self._stopping.set()
 
     def _conduct(self, index: int, worker: Worker) -> None:
-        token, run = uuid.uuid4().hex, self.runs[index]
-        run.state = "running"
-        result = self._begin(token, self._stores[index], worker)
-        self._record(index, result)
-        seconds, saved = min(_SLICE_SECONDS, self._save_every), time.monotonic()
+        store = self._stores[index]
+        worker.call(int)  # the wait for a process to start is not the run's silence
+        self.runs[index].heard, self._under_way[index] = time.time(), worker
+        result = self._begin(store, worker)
+        first_step = result.step
+        result = self._follow(index, worker, result)
+        # A CUDA assert, for one, leaves its whole process unusable. So a failure ends the process,
+        # and one that comes at once in a used process may be the fault of an earlier run.
+        doubtful = worker in self._used and isinstance(store.job, Job) and result.step == first_step
+        self._used.add(worker)
+        del self._under_way[index]
+        if result.error is not None:
+            worker.renew()
+            self._used.remove(worker)
+        if result.error is not None and doubtful:
+            self._conduct(index, worker)
+        else:
+            self._record(index, result)
+            if not result.ended:
+                self.runs[index].state = "paused"
+
+    def _begin(self, store: RunStore, worker: Worker) -> Slice:
+        """Start from the latest checkpoint that is sound, or else from nothing."""
+        arguments = store.job, self._resources.device, worker.place
+        if isinstance(store.job, CommandJob):
+            store.set_aside()
+            folder = store.folder.absolute()
+            return worker.call(remote.begin_command, *arguments, folder, worker.scratch)
+        contents = itertools.chain((saved.content for saved in store.checkpoints()), [None])
+        attempts = (worker.call(remote.begin, *arguments, content) for content in contents)
+        return next(attempt for attempt in attempts if attempt is not None)
+
+    def _follow(self, index: int, worker: Worker, result: Slice) -> Slice:
+        """Record the run's slices, and return its last one."""
+        run, save_every = self.runs[index], self._resources.checkpoint_every
+        seconds, saved = min(_SLICE_SECONDS, save_every), time.monotonic()
+        began, spent = saved, None
         while not result.ended:
-            last, began, spent = self._stopping.is_set(), time.monotonic(), run.spent
-            save = last or began + seconds - saved >= self._save_every
-            result = worker.call(remote.advance, token, 0 if last else seconds, save)
             self._record(index, result)
             if result.checkpoint:
                 saved = time.monotonic()
                 self._losses[index] = 0
-            if run.spent > spent:
+            if spent is not None and run.spent > spent:
                 pace = (time.monotonic() - began) / (run.spent - spent)
                 run.pace = _PACE_MEMORY * (run.pace or pace) + (1 - _PACE_MEMORY) * pace
-            if last and not result.ended:
-                run.state = "paused"
-                return
-
-    def _begin(self, token: str, store: RunStore, worker: Worker) -> Slice:
-        """Start from the latest checkpoint that is sound, or else from nothing."""
-        contents = itertools.chain((saved.content for saved in store.checkpoints()), [None])
-        arguments = token, store.job, self._device, worker.place
-        attempts = (worker.call(remote.begin, *arguments, content) for content in contents)
-        return next(attempt for attempt in attempts if attempt is not None)
+            if self._stopping.is_set():
+                return worker.call(remote.pause)
+            began, spent = time.monotonic(), run.spent
+            result = worker.call(remote.advance, seconds, began + seconds - saved >= save_every)
+        return result
 
     def _record(self, index: int, result: Slice) -> None:
         run, store = self.runs[index], self._stores[index]
         store.save(result)
+        if not result.silent:
+            run.heard = time.time()
         run.follow(result.events, store.job.training)
-        run.step, run.spent = result.step, store.job.training.spent(result.step, result.compute)
+        if not run.settled:
+            run.step, run.spent = result.step, store.job.training.spent(result.step, result.compute)
         if result.error is not None:
             run.error, run.state = result.error, "failed"
 
     def _recover(self, index: int, loss: WorkerLostError) -> None:
         self._losses[index] += 1
-        if self._stopping.is_set() or self._losses[index] < _MOST_LOSSES_IN_A_ROW:
+        if index in self._given_up:
+            limit = self._resources.max_silence
+            error = f"This run was silent for over {limit:g} seconds, the limit that was set."
+        elif self._stopping.is_set() or self._losses[index] < _MOST_LOSSES_IN_A_ROW:
             self.runs[index].state = "paused"
             self.queue.appendleft(index)
             return
-        error = (
-            f"This run lost its worker {_MOST_LOSSES_IN_A_ROW} times without reaching a "
-            f"checkpoint; last, {loss}. If memory ran out, use fewer workers or a smaller batch."
-        )
+        else:
+            error = (
+                f"This run lost its worker {_MOST_LOSSES_IN_A_ROW} times without reaching a "
+                f"checkpoint; last, {loss}. If memory ran out, use fewer workers."
+            )
         self._record(index, Slice(error=error))

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import shlex
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,9 @@ from syllabi.core.curriculum import NotFiniteError
 from syllabi.core.errors import InputError
 from syllabi.study.config.job import Job
 from syllabi.study.running.progress import RunProgress
+from syllabi.study.running.run_store import RunStore
+from syllabi.study.sources.command import Command
+from syllabi.study.storage.slices import OUT_NAME
 from syllabi.study.workers.machine import configure_torch, devices_for
 from syllabi.study.workers.tracebacks import explain_exception
 from syllabi.syllabuses import TargetOnly
@@ -34,6 +39,7 @@ class Forecast(NamedTuple):
     runs: int
     workers: int
     total: Estimate
+    lines: Sequence[str] = ()  # for a command: the first run to make of each arm
 
 
 def add_up(pending: list[RunProgress], each: dict[str, Estimate], workers: int) -> Forecast:
@@ -43,6 +49,27 @@ def add_up(pending: list[RunProgress], each: dict[str, Estimate], workers: int) 
     sums, longest = left.reshape(-1, 3).sum(0), left.reshape(-1, 3).max(0, initial=0)
     least, most, _ = np.maximum(sums / workers, longest)
     return Forecast(rows, len(pending), workers, Estimate(least, most, sums[2]))
+
+
+def forecast_commands(
+    command: Command, stores: list[RunStore], runs: list[RunProgress], workers: int
+) -> Forecast:
+    """A command is not run to time it. Its arm's finished runs tell, and with none, all is NaN."""
+    done: dict[str, list[list[float]]] = {}
+    lines: dict[str, str] = {}
+    for store, run in zip(stores, runs, strict=True):
+        if run.settled:
+            size = sum(path.stat().st_size for path in store.folder.rglob("*") if path.is_file())
+            done.setdefault(run.label, []).append([run.pace or 0, size])
+        else:
+            line = command.line(run.label, run.seed, store.folder.absolute() / OUT_NAME)
+            lines.setdefault(run.label, shlex.join(line))
+    each = {}
+    for label in lines:
+        seconds, sizes = np.transpose(done.get(label) or [[np.nan, np.nan]])
+        each[label] = Estimate(seconds.min(), seconds.max(), sizes.mean())
+    pending = [run for run in runs if not run.settled]
+    return add_up(pending, each, workers)._replace(lines=list(lines.values()))
 
 
 def estimate_runs(jobs: list[Job], device: str) -> list[Estimate]:

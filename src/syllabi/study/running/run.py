@@ -66,6 +66,14 @@ class Run:
             return self._close("diverged", None, error=str(error))
         return self._close("finished", checkpoint, stopped_when_solved=stopped_when_solved)
 
+    def pause(self) -> Slice:
+        """Stop for now, with a checkpoint."""
+        return self.advance(0, save=True)
+
+    def remains(self) -> Slice:
+        """What there is to store after an exception."""
+        return self._slice(None)
+
     def train_step(self) -> None:
         """Draw a task, train on it, and tell the curriculum."""
         began = time.perf_counter()

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -17,7 +16,7 @@ from typing import Any, Self
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, unknown
 from syllabi.core.student import Student
-from syllabi.study.storage.fingerprint import fingerprint, summarise
+from syllabi.study.storage.fingerprint import fingerprint, fingerprint_file, summarise
 from syllabi.study.workers.machine import seed_globals
 
 MAX_BYTES = 10 * 2**20
@@ -46,10 +45,9 @@ class UserStudent:
         if not where.endswith(".py") and all(part.isidentifier() for part in where.split(".")):
             return cls(str(given), functools.partial(_from_module, where, name), "", options)
         path = (folder / Path(where.replace("\\", "/")).expanduser()).resolve()
-        source, code_only = _read_source(path)
-        digest = hashlib.sha256(code_only.encode()).hexdigest()[:16]
+        source, tree = _read_source(path)
         load = functools.partial(_from_source, source, path, name)
-        return cls(f"{path.name}:{name}", load, digest, options)
+        return cls(f"{path.name}:{name}", load, fingerprint_file(tree), options)
 
     @property
     def described(self) -> dict[str, Any]:
@@ -81,15 +79,14 @@ class UserStudent:
         return kind(seed, **options)  # type: ignore[call-arg]
 
 
-def _read_source(path: Path) -> tuple[str, str]:
-    """The file's text, and the same without its comments and layout."""
+def _read_source(path: Path) -> tuple[str, ast.AST]:
     if not path.is_file():
         raise unknown("student file", str(path), sorted(path.parent.glob("*.py")))
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Move its data to another file.")
     try:
         source = importlib.util.decode_source(path.read_bytes())
-        return source, ast.unparse(ast.parse(source, path.name))
+        return source, ast.parse(source, path.name)
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"Cannot read {path} as Python: {error}.") from None
 

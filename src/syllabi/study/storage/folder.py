@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from syllabi.core.errors import InputError, listing
 from syllabi.runlog.files import make_writable_folder, write_atomically
 from syllabi.runlog.log import LOG_NAME, read_events
 from syllabi.runlog.records import MANIFEST_NAME, read_manifest
+from syllabi.study.storage.fingerprint import Digest
 
 _BUDGETS = ("steps", "compute")
-_FREE_TO_CHANGE = ("syllabuses", "seeds", "report")  # compared elsewhere, or no concern of a run
+# Compared elsewhere, or no concern of a run.
+_FREE_TO_CHANGE = ("syllabuses", "seeds", "max_seeds", "report")
 _RESULT_NAMES = ("curves.csv", "summary.csv", "report.html", "runs")
 
 
@@ -49,7 +52,9 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
         return
     if not any(map(_holds_work, folder.glob("runs/*/*/"))):
         return
+    unsure: list[str] = []
     try:
+        saved = _with_todays_digests(saved, manifest, saved["versions"]["python"], unsure)
         changes, edited = _changes(saved, manifest), _edited_code(saved, manifest)
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{folder / MANIFEST_NAME} is damaged. Restore it from a copy.") from None
@@ -64,13 +69,19 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
             "Choose another folder; or, if the runs made so far are still valid, pass "
             "--allow-student-change (allow_student_change=True from Python)."
         )
+    if unsure and not allow_student_change:
+        warnings.warn(
+            f"The code behind the runs in {folder} was recorded in a way that cannot be repeated "
+            f"here (it ran under Python {saved['versions']['python']}). It is taken to be "
+            "unchanged, and is watched from now on.",
+            stacklevel=4,
+        )
 
 
-def stored_syllabuses(folder: Path) -> dict[str, Any]:
-    """The description of each syllabus under which `folder` has begun its runs, by label."""
-    begun = any(map(_holds_work, folder.glob("runs/*/*/")))
-    stored = begun and (read_manifest(folder) or {}).get("syllabuses")
-    return stored if isinstance(stored, dict) else {}
+def stored_study(folder: Path) -> dict[str, Any]:
+    """The study.json under which `folder` has begun its runs. It is empty if there are none."""
+    stored = any(map(_holds_work, folder.glob("runs/*/*/"))) and read_manifest(folder)
+    return stored if stored and isinstance(stored.get("syllabuses"), dict) else {}
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
@@ -90,6 +101,17 @@ def _holds_work(run: Path) -> bool:
     return any(event.get("step") for event in events) and events[-1].get("outcome") != "failed"
 
 
+def _with_todays_digests(saved: Any, now: Any, python: str, unsure: list[str]) -> Any:
+    """`saved`, with each digest that does not tell of a change put as `now` has it."""
+    if isinstance(now, Digest) and isinstance(saved, str):
+        agrees = now.agrees_with(saved, python)
+        unsure += [saved] if agrees is None else []
+        return saved if agrees is False else now
+    if isinstance(now, dict) and isinstance(saved, dict):
+        return {k: _with_todays_digests(v, now.get(k), python, unsure) for k, v in saved.items()}
+    return saved
+
+
 def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
     changes = differences(_fixed_part(saved), _fixed_part(now))
     changes = changes or differences(saved["tasks"], now["tasks"], "tasks")
@@ -100,6 +122,9 @@ def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
             changes += differences(syllabus, now["syllabuses"][label], label)
     seeds = set(now["seeds"])
     changes += differences(saved["seeds"], [s for s in saved["seeds"] if s in seeds], "seeds")
+    most, most_now = (manifest["study"].get("max_seeds") for manifest in (saved, now))
+    if most and most_now:  # it sets how much each look may risk, so it is fixed beforehand
+        changes += differences(most, most_now, "max_seeds")
     for budget in _BUDGETS:
         before, after = (manifest["study"]["training"][budget] for manifest in (saved, now))
         if after is not None and (before is None or after < before):
@@ -115,7 +140,10 @@ def _edited_code(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
     ]
     if saved["student_code"] != now["student_code"]:
         edited.append(now["study"].get("student"))
-    return edited
+    files = now.get("command_files", {})
+    return edited + [
+        k for k, code in saved.get("command_files", {}).items() if files.get(k) != code
+    ]
 
 
 def _fixed_part(manifest: dict[str, Any]) -> dict[str, Any]:

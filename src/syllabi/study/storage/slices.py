@@ -4,6 +4,11 @@ from dataclasses import dataclass, field
 
 from syllabi.runlog.log import Event
 
+# In the folder of a command's run.
+OUT_NAME = "out"
+OUTPUT_NAME = "output.txt"
+SUCCESS_NAME = ".succeeded"  # holds a digest of the command, and the seconds that it took
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -15,14 +20,20 @@ class Checkpoint:
 
 @dataclass
 class Slice:
-    """What a run has to show for a moment's work. `error` is a traceback, and ends the run."""
+    """What a run has to show for a moment's work.
+
+    `error` is a traceback or a message, and ends the run. `appended` has bytes to add to files,
+    by their paths within the run's folder. A slice is `silent` if the run gave no sign of life.
+    """
 
     events: list[Event] = field(default_factory=list)
-    step: int = 0
+    step: float = 0
     compute: float = 0.0
     checkpoint: Checkpoint | None = None
     best_weights: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None
+    appended: dict[str, bytes] = field(default_factory=dict)
+    silent: bool = False
 
     @property
     def ended(self) -> bool:

@@ -9,84 +9,94 @@ Mending those three is most of this file.
 """
 
 import contextlib
+import importlib
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import cloudpickle
 
 from syllabi.study.workers.pool import Result, WorkerLostError
+from syllabi.study.workers.processes import adopt_orphans, kill_with_descendants, own_group
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+class Setup(NamedTuple):
+    """How a worker starts. `preload` names a slow import, to make before it is waited for."""
+
+    threads: int
+    preload: str
 
 
 class LocalWorker:
     """A subprocess that is started again if it dies."""
 
-    def __init__(self, place: int, threads: int) -> None:
+    scratch: str | None = None
+
+    def __init__(self, place: int, setup: Setup) -> None:
         self.place = place
         self.gone = False
-        self._environment = os.environ | dict.fromkeys(_THREAD_LIMITS, str(threads))
-        self._changing = threading.Lock()
+        self._setup = setup
+        self._changing = threading.RLock()
         self._process = self._start()
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
-        request = cloudpickle.dumps((function, args))
-        process: Any = self._process
+        return unpack(self.exchange(cloudpickle.dumps((function, args))))
+
+    def exchange(self, request: bytes) -> bytes:
+        """Send a pickled call, and wait for the reply that `unpack` reads."""
+        with self._changing:
+            if self._process.returncode is not None and not self.gone:
+                self._process = self._start()
+            process: Any = self._process
         try:
             _send(process.stdin, request)
-            reply = _receive(process.stdout)
+            return _receive(process.stdout)
         except (EOFError, OSError, ValueError):
-            with self._changing:
-                self._stop()
-                if not self.gone:
-                    self._process = self._start()
-            raise WorkerLostError(f"its process ended with status {process.returncode}") from None
-        result, error = pickle.loads(reply)
-        if error:
-            raise error
-        return result
+            self.renew()
+            return failure(WorkerLostError(f"its process ended with status {process.returncode}"))
+
+    def renew(self) -> None:
+        with self._changing:
+            if self._process.returncode is None:
+                kill_with_descendants(self._process.pid)
+            with contextlib.suppress(OSError), self._process:
+                pass  # leaving the block closes the pipes and waits
 
     def close(self) -> None:
         """End the process for good."""
         with self._changing:
             self.gone = True
-            self._stop()
+            self.renew()
 
     def _start(self) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
+            [sys.executable, "-c", _START, self._setup.preload, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=self._environment,
-            start_new_session=True,  # Ctrl-C is for the driver, which then asks for checkpoints
+            env=os.environ | dict.fromkeys(_THREAD_LIMITS, str(self._setup.threads)),
+            **own_group(),
         )
-
-    def _stop(self) -> None:
-        if self._process.returncode is None:
-            _kill_with_children(self._process.pid)
-        with contextlib.suppress(OSError), self._process:
-            pass  # leaving the block closes the pipes and waits
 
 
 class LocalPool:
     """Starts workers as they are asked for."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
         self._workers: list[LocalWorker] = []
 
     def workers(self, most: int) -> Sequence[LocalWorker]:
         while len(self._workers) < most:
-            self._workers.append(LocalWorker(len(self._workers), self._threads))
+            self._workers.append(LocalWorker(len(self._workers), self._setup))
         return self._workers[:most]
 
     def close(self) -> None:
@@ -94,8 +104,22 @@ class LocalPool:
             worker.close()
 
 
-def serve() -> None:
+def failure(error: Exception) -> bytes:
+    """The reply that raises `error`."""
+    return cloudpickle.dumps((None, error))
+
+
+def unpack(reply: bytes) -> Any:
+    """The result in a reply. An exception in it is raised."""
+    result, error = pickle.loads(reply)
+    if error:
+        raise error
+    return result
+
+
+def serve(preload: str) -> None:
     """A worker's life: answer the calls that come on standard input."""
+    adopt_orphans()
     # Move the pipes aside, so that a Student may print and read without breaking them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -108,19 +132,20 @@ def serve() -> None:
     sys.stdout = sys.stderr
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-    import torch  # noqa: F401  (the slow part of starting, done before it is waited for)
+    try:
+        importlib.import_module(preload)
+        while True:
+            _send(replies, _answer(inbox.get()))
+    except BrokenPipeError:
+        kill_with_descendants(os.getpid())
 
-    while True:
-        request = inbox.get()
-        try:
-            function, args = pickle.loads(request)
-            reply = cloudpickle.dumps((function(*args), None))
-        except Exception as error:
-            reply = cloudpickle.dumps((None, error))
-        try:
-            _send(replies, reply)
-        except OSError:
-            _kill_with_children(os.getpid())
+
+def _answer(request: bytes) -> bytes:
+    try:
+        function, args = pickle.loads(request)
+        return cloudpickle.dumps((function(*args), None))
+    except Exception as error:
+        return failure(error)
 
 
 def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
@@ -128,16 +153,7 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
         while True:
             inbox.put(_receive(requests))
     finally:
-        _kill_with_children(os.getpid())
-
-
-def _kill_with_children(worker: int) -> None:
-    # A worker leads its own process group, which has whatever its Student started.
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        if hasattr(os, "killpg"):
-            os.killpg(worker, signal.SIGKILL)
-        else:
-            os.kill(worker, signal.SIGTERM)
+        kill_with_descendants(os.getpid())
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

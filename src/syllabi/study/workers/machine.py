@@ -1,10 +1,12 @@
 """The cores, devices and global generators of the process that a run lives in."""
 
+import contextlib
 import math
 import os
 import random
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +14,31 @@ import numpy as np
 from syllabi.core.errors import InputError, unknown
 
 _DEVICES = ("auto", "cpu", "cuda", "cuda:N", "mps")
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def usable_cores() -> int:
     """The cores that this process may use, within any container's quota."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        return cores
+    return min([cores, *cpu_quotas(Path("/"))])
+
+
+def cpu_quotas(root: Path) -> Iterator[int]:
+    """The limit in cores of each control group around this process, under cgroup v2 or v1."""
+    mount, memberships = root / "sys/fs/cgroup", root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        group = Path(name.lstrip("/"))
+        for around in (group, *group.parents):  # a container sees its own group at the top
+            folder = mount / ("cpu" if controllers else "") / around
+            with contextlib.suppress(OSError, ValueError):  # no limit is "max" in v2, -1 in v1
+                quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
+                if quota > 0:
+                    yield math.ceil(quota / period)
 
 
 def check_device_name(device: str) -> str:
@@ -45,6 +61,19 @@ def devices_for(device: str) -> list[str]:
         f"PyTorch {torch.__version__} finds no device {device} here. "
         f"Choose from: {', '.join(['cpu', *gpus, *apple])}."
     )
+
+
+def visible_gpus(device: str, place: int) -> dict[str, str]:
+    """The environment that keeps a command to `device`. Under "auto", it chooses for itself."""
+    if device in ("auto", "mps"):
+        return {}
+    if device == "cpu":
+        return {_VISIBLE: "-1"}  # not the empty value, which Windows would drop
+    gpus = devices_for(device)
+    index = int(gpus[place % len(gpus)].partition(":")[2])
+    return {
+        _VISIBLE: os.environ[_VISIBLE].split(",")[index] if _VISIBLE in os.environ else str(index)
+    }
 
 
 def configure_torch(threads: int, device: str) -> None:

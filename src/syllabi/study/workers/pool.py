@@ -11,16 +11,23 @@ class WorkerLostError(Exception):
 
 
 class Worker(Protocol):
-    """One process. `place` is its position among the workers on its machine."""
+    """One process at a time. `place` is its position among the workers on its machine."""
 
     place: int
 
     @property
     def gone(self) -> bool:
-        """Whether it will never take another call."""
+        """Whether it can take no call now."""
+
+    @property
+    def scratch(self) -> str | None:
+        """A folder that lasts as long as the process, or None if it has the driver's disk."""
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         """Call `function` there, and wait. Raises `WorkerLostError` if the process dies."""
+
+    def renew(self) -> None:
+        """End the process and all that it started. The next call gets a fresh one."""
 
 
 class Pool(Protocol):

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-slow lint bench evidence rerun-evidence
+.PHONY: quickstart test test-slow test-oldest lint bench evidence rerun-evidence
 
 quickstart: .venv/has-syllabi
 	$(BIN)/syllabi run quickstart
@@ -12,6 +12,9 @@ test: .venv/has-dev
 
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow
+
+test-oldest: .venv/has-dev .venv/oldest
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -m "not slow" tests/adapters
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
@@ -34,6 +37,11 @@ $(BIN)/python:
 .venv/has-syllabi: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	@touch $@
+
+# Only the hosts, which go in front of the environment's own, so PyTorch is not installed twice.
+.venv/oldest: tests/adapters/oldest-hosts.txt | $(BIN)/python
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'

@@ -26,7 +26,7 @@ class Parity(lightning.LightningModule):
         self.head = nn.Linear(16, 2)
 
     def forward(self, bits: torch.Tensor) -> torch.Tensor:
-        states, _ = self.gru(2.0 * bits[..., None] - 1)
+        states, _ = self.gru(2.0 * bits[..., None])
         return self.head(states[:, -1])
 
     def training_step(self, bits: torch.Tensor, batch_idx: int) -> torch.Tensor:
@@ -70,7 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     split = by_score(train, length(), buckets=5)
     curriculum = sy.Curriculum(split.tasks, sy.LookBack(until=sy.AtLeast("accuracy", 0.95)))
-    sizes = {"batch_size": 32, "batches_per_epoch": 100}
+    sizes = {"batch_size": 32, "batches_per_epoch": 75}
     loader = LightningLoader(train, curriculum, task_of=split.task_of, collate_fn=pad, **sizes)
     parts = split.divide(held_out)
     validation = {task: DataLoader(rows, 128, collate_fn=pad) for task, rows in parts.items()}

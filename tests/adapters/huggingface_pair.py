@@ -1,11 +1,17 @@
 """What each of two ranks does for test_huggingface_ddp, in the Trainer and in GRPO."""
 
+import math
+
+import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from transformers.distributed import DistributedConfig
 
 import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import evaluating, saving, sequences, trainer
-from adapters.listening import Listener
+from adapters.listening import Even, Listener
 from adapters.loader_helpers import serve_pair
 from adapters.trl_toys import SIGNALS, grpo, prompts
 from syllabi.adapters.recording import Recorder
@@ -61,6 +67,38 @@ def resume(rank, folder):
     return whole_and_resumed(build, folder / "resume" / "checkpoint-3")
 
 
+def nan_on_one_rank(rank, folder):
+    run = trainer(folder / "nan", Listener(("loss", "loss_after")), args={"max_steps": 3})
+
+    def spoil_the_first_loss(model, inputs, outputs):
+        outputs.loss += math.nan if rank and not run.state.global_step else 0
+
+    run.model.register_forward_hook(spoil_the_first_loss)
+    run.train()
+    return run.curriculum.state_dict()
+
+
+def sharded(rank, folder):
+    def gradient_norms_and_weights(*needs):
+        model, mesh = toys.gpt(), init_device_mesh("cpu", (2,))
+        for part in (*model.transformer.h, model):
+            fully_shard(part, mesh=mesh)
+        # Accelerate shards only on a GPU, so the model passes for one that was loaded sharded.
+        model._is_distributed_loading_by_transformers = True
+        model.config.distributed_config = DistributedConfig(fsdp_size=2)
+        args = {"max_steps": 3, "logging_steps": 1, "optim": "sgd"}
+        run = trainer(folder / "sharded", Even(needs), model=model, args=args)
+        run.train()
+        weights = torch.cat([each.full_tensor().ravel() for each in model.parameters()])
+        norms = [line["grad_norm"] for line in run.state.log_history if "grad_norm" in line]
+        return {"norms": norms, "weights": weights.tolist(), "state": run.curriculum.state_dict()}
+
+    if not hasattr(trainer(folder, Even()), "is_distributed_loading_by_transformers"):
+        return None
+    extra = ("loss", "loss_after", "probe_loss", "grad_norm", "weight_norm_after")
+    return [gradient_norms_and_weights(), gradient_norms_and_weights(*extra)]
+
+
 def seed_plus_rank(rank, folder):
     trainer(folder / "seed", sy.Uniform(), seed=rank).train()
 
@@ -79,4 +117,13 @@ def grpo_seed_plus_rank(rank, folder):
 
 
 if __name__ == "__main__":
-    serve_pair(one_step, gate, resume, seed_plus_rank, grpo_resume, grpo_seed_plus_rank)
+    serve_pair(
+        one_step,
+        gate,
+        resume,
+        nan_on_one_rank,
+        sharded,
+        seed_plus_rank,
+        grpo_resume,
+        grpo_seed_plus_rank,
+    )

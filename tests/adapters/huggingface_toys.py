@@ -4,6 +4,7 @@ import os
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import gc
 import string
 
 import numpy as np
@@ -21,6 +22,7 @@ from transformers import (
 )
 
 import syllabi as sy
+from syllabi.adapters._shared.undisturbed import replaced
 from syllabi.adapters.huggingface import CurriculumTrainer
 
 LEVELS = sy.Tasks.ordered(["easy", "medium", "hard"])
@@ -99,6 +101,10 @@ def trainer(folder, syllabus, *, kind=CurriculumTrainer, seed=0, args=(), **opti
             made.seen.append(inputs["input_ids"][:, 0].tolist())
 
     made.model.register_forward_pre_hook(note_rows, with_kwargs=True)
+    if not made.args.dataloader_persistent_workers:
+        # Only training's workers matter here, and each evaluation would start its own.
+        without_workers = replaced(made.args, dataloader_num_workers=0)
+        made.get_eval_dataloader = without_workers(made.get_eval_dataloader)
     return made
 
 
@@ -139,3 +145,6 @@ class Logs(TrainerCallback):
 
 
 TOKENIZER = tokenizer()
+
+# Every train() collects garbage, and walking the imported modules would take most of its time.
+gc.freeze()

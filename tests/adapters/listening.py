@@ -41,6 +41,13 @@ class Listener(sy.Syllabus):
         state["rounds"].append([dict(scores[index]) for index in sorted(scores)])
 
 
+class Even(Listener):
+    """Draws the same tasks whatever it hears."""
+
+    def distribution(self, state):
+        return [1] * len(state.tasks)
+
+
 def heard(curriculum):
     return curriculum.state_dict()["state"]["heard"]
 

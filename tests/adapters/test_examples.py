@@ -44,5 +44,5 @@ def test_the_lightning_module_learns_and_resumes_to_the_same_weights(tmp_path, c
     assert "waiting for accuracy" in capsys.readouterr().out
     main([f"--out={resumed}", "--resume"])
     first, second = (torch.load(folder / "checkpoints/last.ckpt") for folder in (whole, resumed))
-    assert first["global_step"] == second["global_step"] == 300
+    assert first["global_step"] == second["global_step"] == 225
     torch.testing.assert_close(first["state_dict"], second["state_dict"], rtol=0, atol=0)

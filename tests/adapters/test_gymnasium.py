@@ -46,6 +46,20 @@ def test_episodes_that_end_out_of_order_are_credited_to_their_own_draws(mode):
     assert sorted(ids + in_flight) == list(range(envs.curriculum.step))
 
 
+@pytest.mark.parametrize(("reward", "won"), [(np.nan, 1), (np.inf, 1), (1, np.nan), (1, None)])
+def test_an_episode_with_no_usable_score_is_skipped(reward, won):
+    class Faulty(Corridor):
+        def step(self, action):
+            result = super().step(action)
+            return (1, reward, True, False, {"won": won}) if env.draw.id == 2 else result
+
+    env = CurriculumEnv(ApplyTask(Faulty(), options=dict, success="won"), listening())
+    with pytest.warns(UserWarning, match="skipped"):
+        play(env, 5)
+    assert [feedback["id"] for feedback in heard(env.curriculum)] == [0, 1, 3, 4]
+    assert env.figures()["curriculum/skipped"] == 1
+
+
 def test_draws_names_the_episode_that_a_step_ended():
     envs = CurriculumVectorEnv(corridors(), listening())
     envs.reset()
@@ -198,7 +212,7 @@ def test_every_syllabus_runs_or_is_refused_at_once(name):
         (lambda: corridor(success=0.5), "success must be a key"),
         (lambda: corridor().reset(), "has no task"),
         (lambda: CurriculumEnv(Corridor(), listening()), "wrapped in ApplyTask"),
-        (lambda: CurriculumEnv(corridor(), sy.Uniform()), "curriculum must be"),
+        (lambda: CurriculumEnv(corridor(), sy.Uniform()), "Give a Curriculum"),
         (lambda: CurriculumEnv(corridor(success=None), listening()), "success="),
         (lambda: CurriculumEnv(corridor(), listening()).step(0), "needs a reset"),
         (lambda: CurriculumVectorEnv(gym.make_vec("CartPole-v1"), listening()), "sync or async"),

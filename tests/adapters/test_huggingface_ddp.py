@@ -50,6 +50,22 @@ def test_both_ranks_resume_to_the_same_rows_state_and_weights(results, scenario,
         assert resumed["weights"] == whole["weights"]
 
 
+def test_a_loss_that_is_not_finite_on_one_rank_is_skipped_on_both(results):
+    first, second = results["nan_on_one_rank"]
+    assert first == second
+    assert [feedback["id"] for feedback in first["state"]["heard"]] == [1, 2]
+
+
+def test_extra_passes_leave_the_gradients_of_fsdp2_as_they_would_have_been(results):
+    if results["sharded"][0] is None:
+        pytest.skip("this Trainer cannot train a sharded model on the CPU")
+    for plain, measured in results["sharded"]:
+        assert measured["norms"] == plain["norms"] and measured["weights"] == plain["weights"]
+        feedback = measured["state"]["state"]["heard"]
+        assert [each["grad_norm"] for each in feedback] == pytest.approx(plain["norms"])
+        assert feedback[-1]["weight_norm_after"] == pytest.approx(np.linalg.norm(plain["weights"]))
+
+
 def test_a_group_that_spans_the_ranks_is_one_draw_with_all_its_rewards(results):
     (first, _), (second, _) = results["grpo_resume"]
     halves = [np.reshape(rank["scored"], (6, 2, 3)) for rank in (first, second)]

@@ -2,6 +2,7 @@ import csv
 import itertools
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -192,13 +193,16 @@ def test_a_need_that_a_host_cannot_meet_is_refused_with_the_cure():
         require_needs(curriculum, "Host", training=["loss"], validation=None, cure="Do this.")
 
 
-def test_a_missing_or_unsupported_host_names_the_extra():
-    require_host("torch", at_least="2.6", below="10", extra="x")
-    for bounds in ({"at_least": "1", "below": "2.6"}, {"at_least": "10", "below": "11"}):
-        with pytest.raises(sy.InputError, match=r"is installed.*syllabi\[x\]"):
-            require_host("torch", extra="x", **bounds)
+def test_a_missing_or_old_host_is_refused_and_a_newer_one_is_warned_of():
+    series = ".".join(np.__version__.split(".")[:2])
+    with warnings.catch_warnings(action="error"):
+        require_host("numpy", at_least=series, tested=series, extra="x")
+    with pytest.warns(UserWarning, match=r"tested with numpy 1 to 1\.26"):
+        require_host("numpy", at_least="1", tested="1.26", extra="x")
+    with pytest.raises(sy.InputError, match=r"is installed.*syllabi\[x\]"):
+        require_host("numpy", at_least="10", tested="11.0", extra="x")
     with pytest.raises(ModuleNotFoundError, match=r"syllabi\[x\]"):
-        require_host("no-such-host", at_least="1", below="2", extra="x")
+        require_host("no-such-host", at_least="1", tested="2.0", extra="x")
 
 
 def test_recording_and_rows_do_not_load_torch():

@@ -15,6 +15,27 @@ from syllabi.adapters.splits import by_label, by_score, by_source, length, model
 WORDS = [{"text": "é" * size, "ids": [0] * size, "odd": size % 2} for size in range(12, 0, -1)]
 
 
+class Elsewhere(torch.Tensor):
+    """Refuses NumPy as a tensor on a GPU does."""
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+
+@pytest.mark.parametrize("form", [lambda values: values, list, lambda values: values.__getitem__])
+@pytest.mark.parametrize(
+    "values",
+    [
+        torch.tensor([3, 1, 3, 1], dtype=torch.bfloat16),
+        torch.tensor([3.0, 1, 3, 1], requires_grad=True),
+        torch.tensor([3, 1, 3, 1]).as_subclass(Elsewhere),
+    ],
+)
+def test_scores_and_labels_may_be_tensors_of_any_kind(form, values):
+    assert list(by_score(range(4), form(values), buckets=2).task_of) == ["3", "1", "3", "1"]
+    assert list(by_label(range(4), form(values)).task_of) == [3, 1, 3, 1]
+
+
 def test_labels_have_no_order_unless_one_is_given():
     assert by_label(range(3), [10, 9, 10]).tasks == sy.Tasks.named([9, 10])
     split = by_label(WORDS, "odd", order=[1, 0])

@@ -9,7 +9,7 @@ import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import LEVELS, evaluating, levels_of, saving
 from adapters.listening import Listener, example, from_catalogue, heard, rounds
-from adapters.trl_toys import GROUP, SIGNALS, groups_of, grpo, prompts
+from adapters.trl_toys import GROUP, SIGNALS, groups_of, grpo, prompts, starts_even
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
 from syllabi.syllabuses.catalogue import SYLLABUSES
@@ -66,6 +66,34 @@ def test_rewards_are_weighted_and_unscored_completions_left_out(tmp_path):
     assert told == [(task, 2.5, 0.25) for task in tasks if task]
 
 
+def test_a_task_that_is_never_scored_is_warned_of_and_gains_no_share(tmp_path):
+    def skips_easy(level, completions, **columns):
+        rewards = zip(level, starts_even(completions), strict=True)
+        return [None if each == "easy" else reward for each, reward in rewards]
+
+    args = {"max_steps": 10, "per_device_train_batch_size": 32, "logging_steps": 10}
+    run = grpo(tmp_path, sy.Learnability(), reward=skips_easy, args=args)
+    with pytest.warns(UserWarning, match="no completion.*on the task easy"):
+        run.train()
+    tasks = [row // 10 for row, _, _ in groups_of(run.scored)]
+    assert run.state.log_history[0]["curriculum/skipped"] == tasks.count(0)
+    assert run.curriculum.probs()[0] <= 1 / 3 + 1e-9
+
+
+def test_an_infinite_reward_and_a_task_with_no_validation_score_are_skipped(tmp_path):
+    def reward(level, **columns):
+        spike = run.model.training and run.state.global_step == 1
+        return [math.inf if spike else None if each == "hard" else 1 for each in level]
+
+    args = evaluating(3, max_steps=3)
+    syllabus = Listener(SIGNALS, ("success", "reward"))
+    run = grpo(tmp_path, syllabus, reward=reward, args=args, eval_dataset=prompts(1))
+    with pytest.warns(UserWarning, match="skipped"):
+        run.train()
+    assert {feedback["reward"] for feedback in heard(run.curriculum)} == {1}
+    assert rounds(run.curriculum) == [[{"success": 1, "reward": 1}] * 2]
+
+
 def test_when_every_rollout_fails_the_stage_holds_and_groups_stay_whole(tmp_path):
     syllabus = sy.Naive(until=sy.Running(sy.AtLeast("success", 0.5), window=2))
     run = grpo(tmp_path, syllabus, reward=always(0.0))
@@ -94,7 +122,7 @@ def test_validation_is_scored_and_logged_by_task_and_is_not_training_feedback(tm
     assert rounds(run.curriculum) == [[{"success": x, "rewards/judge/mean": x} for x in (1, 0, 0)]]
     assert len(heard(run.curriculum)) == 4
     assert logs.values("eval_hard_reward") == [0]
-    assert logs.values("eval_reward") == ([] if as_dict else [pytest.approx(1 / 3)])
+    assert logs.values("eval_reward") == ([1, 0, 0] if as_dict else [pytest.approx(1 / 3)])
     assert len(logs.values("curriculum/prob/easy")) == len(logs.values("success")) == 2
 
 

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from syllabi.adapters._data.batches import Batches
 from syllabi.adapters._shared import generators
 from syllabi.adapters._shared.ranks import numbers
+from syllabi.adapters._shared.undisturbed import undisturbed
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS, ExtraMeasures
@@ -17,6 +19,10 @@ Dropout = Literal["matched", "off"]
 DROPOUTS = get_args(Dropout)
 
 SUPPLIED = FROM_LOSS | FROM_WEIGHTS
+OVERFLOW = "the gradient overflowed in float16"
+
+_HALVES = (torch.float16, torch.bfloat16)
+_REDUCTIONS = ("mean", "sum", "nanmean", "nansum")
 
 
 class ExtraPasses:
@@ -31,7 +37,8 @@ class ExtraPasses:
 
     With `dropout="matched"` each pass replays the training pass's random numbers, so `loss_after`
     takes one pass; the first step checks that `loss_of` does reproduce the training loss. With
-    "off" the model is in eval mode, and `loss` is measured by a pass of its own.
+    "off" the model is in eval mode, and `loss` is measured by a pass of its own. So it is if the
+    loss comes in half precision, which cannot show one step's gain: then it is taken in single.
     """
 
     def __init__(
@@ -53,25 +60,27 @@ class ExtraPasses:
         needed = curriculum.needs.training
         self._any_pass = not FROM_LOSS.isdisjoint(needed)
         self._paired = "loss_after" in needed
-        self._checked = False
+        self._unchecked = self._paired and self._matched
+        self._widens: bool | None = None
 
     def before_step(self) -> None:
         """Measure the current draw at the present weights."""
         draw = self._source.current
         self._chance = generators.snapshot(self._model) if self._any_pass else {}
         self._costs: list[float] = []
-        if self._paired and self._matched and not self._checked:
-            self._replayed = self._loss(draw)
-            self._costs.clear()  # a check of the set-up, not a need of the syllabus
+        # A pass that checks the set-up is no need of the syllabus, and is not charged.
+        if self._unchecked or (self._any_pass and self._widens is None):
+            self._replayed = self._pass(self._source.rebuild(draw))
+            if self._widens is None:
+                self._widens = self._is_narrow()
         self._before = self._measures.before_step(draw)
-        if self._paired and not self._matched:
+        if self._paired and (self._widens or not self._matched):
             self._before["loss"] = self._loss(draw)
 
     def after_step(self, **metrics: Any) -> dict[str, Any]:
         """The step's own `metrics`, with the extra ones and their `forward_cost` added."""
-        if self._paired and self._matched and not self._checked:
-            self._ranks.gather(lambda: self._check_replay(metrics))
-            self._checked = True
+        if self._unchecked:
+            self._unchecked = not all(self._ranks.gather(lambda: self._check_replay(metrics)))
         found = metrics | self._before | self._measures.after_step(self._source.current)
         if self._cost_of:
             return found | {"forward_cost": sum(self._costs)}
@@ -82,23 +91,62 @@ class ExtraPasses:
     def _loss(self, draw: Draw) -> float:
         batches = self._source.rebuild(draw)
         self._costs.append(self._cost_of(batches) if self._cost_of else 1.0)
-        with generators.undisturbed(self._model), torch.no_grad():
+        return float(self._pass(batches, _SinglePrecisionLoss() if self._widens else None))
+
+    def _pass(self, batches: list[Any], mode: TorchFunctionMode | None = None) -> torch.Tensor:
+        with undisturbed(self._model), torch.no_grad():
             generators.restore(self._chance, self._model)
             if not self._matched:
                 self._model.eval()
-            return float(self._loss_of(batches))
+            if mode is None:
+                return torch.as_tensor(self._loss_of(batches))
+            with torch.compiler.set_stance("force_eager"), mode:
+                return torch.as_tensor(self._loss_of(batches))
 
-    def _check_replay(self, metrics: dict[str, Any]) -> None:
-        # A loss that is missing or not finite is for observe() to refuse.
-        trained = numbers(metrics, ["loss"]).get("loss", math.nan)
-        if math.isfinite(trained) and not math.isclose(
-            trained, self._replayed, rel_tol=1e-3, abs_tol=1e-6
+    def _is_narrow(self) -> bool:
+        """Whether the loss, or a term of it, is worked out in half precision on any rank."""
+        tensors = [self._replayed, *self._model.parameters()]
+        if not any(tensor.dtype in _HALVES for tensor in tensors):
+            return False
+        mode = _SinglePrecisionLoss()
+        self._pass(self._source.rebuild(self._source.current), mode)
+        return any(self._ranks.gather(lambda: mode.was_needed))
+
+    def _check_replay(self, metrics: dict[str, Any]) -> bool:
+        """Whether the two losses could be compared. They must then agree."""
+        trained, replayed = numbers(metrics, ["loss"]).get("loss", math.nan), float(self._replayed)
+        if not math.isfinite(trained + replayed):
+            return False
+        if not math.isclose(
+            trained, replayed, rel_tol=0.03 if self._widens else 1e-3, abs_tol=1e-6
         ):
             raise InputError(
                 f"The training step's loss was {trained:.6g}, but a second pass on the same batch "
-                f"and weights gave {self._replayed:.6g}, so their difference would not measure "
+                f"and weights gave {replayed:.6g}, so their difference would not measure "
                 "learning. Compute the same loss in both, or pass dropout='off'."
             )
+        return True
+
+
+class _SinglePrecisionLoss(TorchFunctionMode):
+    """Redoes in single precision each loss function, and each mean or sum down to one number."""
+
+    was_needed = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if not (isinstance(result, torch.Tensor) and result.dtype in _HALVES):
+            return result
+        name = getattr(func, "__name__", "")
+        is_loss = name.endswith("_loss") or "cross_entropy" in name or name == "kl_div"
+        if not (is_loss or (name in _REDUCTIONS and result.ndim == 0)):
+            return result
+        self.was_needed = True
+        return func(*map(_widened, args), **{k: _widened(v) for k, v in (kwargs or {}).items()})
+
+
+def _widened(value: Any) -> Any:
+    return value.float() if isinstance(value, torch.Tensor) and value.dtype in _HALVES else value
 
 
 def weight_norm(model: torch.nn.Module) -> torch.Tensor:
@@ -106,14 +154,19 @@ def weight_norm(model: torch.nn.Module) -> torch.Tensor:
     return _norm(weights for weights in model.parameters() if weights.requires_grad)
 
 
-def grad_norm(model: torch.nn.Module) -> torch.Tensor:
-    """The Euclidean norm of the gradient. Take it after unscaling and before clipping."""
-    return _norm(weights.grad for weights in model.parameters() if weights.grad is not None)
+def grad_norm(optimiser: torch.optim.Optimizer, scaler: Any = None) -> torch.Tensor:
+    """The Euclidean norm of the optimiser's gradient, less any scale that `scaler` has left on."""
+    weights = (each for group in optimiser.param_groups for each in group["params"])
+    norm = _norm(each.grad for each in weights if each.grad is not None)
+    # A fused optimiser unscales within its own step.
+    if scaler and scaler._per_optimizer_states[id(optimiser)]["stage"].name == "READY":
+        return norm / scaler.get_scale()
+    return norm
 
 
 def _norm(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     # One step changes the weights' norm by less than single precision can show.
-    norms = [
+    norms: list[Any] = [
         torch.linalg.vector_norm(
             (tensor.coalesce().values() if tensor.is_sparse else tensor).detach(),
             dtype=torch.float32 if tensor.is_mps else torch.float64,
@@ -122,4 +175,5 @@ def _norm(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     ]
     if not norms:
         return torch.zeros(())
+    norms = [norm.full_tensor() if hasattr(norm, "full_tensor") else norm for norm in norms]
     return torch.linalg.vector_norm(torch.stack([norm.to(norms[0].device) for norm in norms]))

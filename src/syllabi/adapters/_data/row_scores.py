@@ -11,7 +11,8 @@ from torch.utils.data import default_collate
 
 from syllabi.adapters._data import rows
 from syllabi.adapters._data.rows import PerRow
-from syllabi.adapters._shared.generators import seeded, undisturbed
+from syllabi.adapters._shared.generators import seeded
+from syllabi.adapters._shared.undisturbed import undisturbed
 from syllabi.core.errors import InputError, check_number, listing
 
 

@@ -213,14 +213,27 @@ def chunks(dataset: Any, per_row: PerRow, name: str) -> Iterator[Any]:
     if isinstance(per_row, str) or callable(per_row):
         read = per_row if callable(per_row) else lambda row: field(row, per_row)
         for start in range(0, size, _CHUNK):
-            yield [read(dataset[row]) for row in range(start, min(start + _CHUNK, size))]
+            rows = range(start, min(start + _CHUNK, size))
+            yield [_off_device(read(dataset[row])) for row in rows]
         return
     _check_length(dataset, per_row, name)
     values: Any = per_row
     values = getattr(values, "iloc", values)
     for start in range(0, size, _CHUNK):
-        chunk = values[start : start + _CHUNK]
-        yield np.asarray(chunk) if hasattr(chunk, "__array__") else chunk
+        chunk = _off_device(values[start : start + _CHUNK])
+        if hasattr(chunk, "__array__"):
+            yield np.asarray(chunk)
+        else:
+            tensors = any(hasattr(kind, "detach") for kind in set(map(type, chunk)))
+            yield list(map(_off_device, chunk)) if tensors else chunk
+
+
+def _off_device(value: Any) -> Any:
+    """A tensor as an array, whatever its device, precision and gradient."""
+    if not hasattr(value, "detach"):
+        return value
+    narrow = value.is_floating_point() and value.element_size() < 4
+    return (value.float() if narrow else value).numpy(force=True)
 
 
 def arrow_column(dataset: Any, name: str) -> Iterator[Any]:

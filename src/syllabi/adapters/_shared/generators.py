@@ -3,8 +3,7 @@
 import random
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -93,27 +92,6 @@ def restore(state: Mapping[str, Any], model: torch.nn.Module | None = None) -> N
     for device in _devices(model):
         if (saved := state["devices"].get(str(device))) is not None:
             torch.get_device_module(device).set_rng_state(saved.cpu(), device)
-
-
-@contextmanager
-def undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    """Put back the generators, each module's mode, and running statistics."""
-    chance = snapshot(model)
-    modes = [(module, module.training) for module in model.modules()]
-    statistics = [
-        (buffer, buffer.clone())
-        for module, training in modes
-        if training and getattr(module, "track_running_stats", False)
-        for buffer in module.buffers(recurse=False)
-    ]
-    try:
-        yield
-    finally:
-        restore(chance, model)
-        for module, training in modes:
-            module.training = training
-        for buffer, saved in statistics:
-            buffer.copy_(saved)
 
 
 def _devices(model: torch.nn.Module | None) -> set[torch.device]:

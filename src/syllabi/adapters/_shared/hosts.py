@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import re
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,17 +14,26 @@ from syllabi.core.errors import InputError, listing
 _MOST_TASKS_LOGGED = 32
 
 
-def require_host(package: str, *, at_least: str, below: str, extra: str) -> None:
-    """Refuse a host that is missing or out of range. Call it before importing the host."""
+def require_host(package: str, *, at_least: str, tested: str, extra: str) -> None:
+    """Refuse a host that is missing or too old. Call it before importing the host.
+
+    A release after the series `tested`, such as "2.6", only gets a warning.
+    """
     cure = f"Run: pip install 'syllabi[{extra}]'"
     try:
         found = importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
         raise ModuleNotFoundError(f"This adapter needs {package}. {cure}", name=package) from None
-    if not Version(at_least) <= Version(Version(found).base_version) < Version(below):
+    version = Version(Version(found).base_version)
+    if version < Version(at_least):
         raise InputError(
-            f"This adapter supports {package}>={at_least},<{below}, and {found} is installed. "
-            f"{cure}"
+            f"This adapter needs {package} {at_least} or later, and {found} is installed. {cure}"
+        )
+    if version.release[:2] > Version(tested).release:
+        warnings.warn(
+            f"This adapter has been tested with {package} {at_least} to {tested}, and {found} is "
+            f"installed. If it goes wrong, upgrade syllabi, or install '{package}=={tested}.*'.",
+            stacklevel=2,
         )
 
 

@@ -1,7 +1,9 @@
 """Keeps the replicas of a curriculum identical across data-parallel processes."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from syllabi.core.curriculum import read_number
@@ -49,7 +51,8 @@ class Ranks:
         except InputError as error:
             mine = None, str(error), same
         everyone: list[Any] = [None] * self.size
-        self._dist().all_gather_object(everyone, mine, group=self.group)
+        with self._on_own_device():
+            self._dist().all_gather_object(everyone, mine, group=self.group)
         for rank, (_, fault, theirs) in enumerate(everyone):
             if fault is not None:
                 raise InputError(f"On rank {rank}: {fault}")
@@ -60,6 +63,18 @@ class Ranks:
                     "same state on each, and send all feedback through the loader on every rank."
                 )
         return [made for made, _, _ in everyone]
+
+    def _on_own_device(self) -> AbstractContextManager[Any]:
+        """NCCL gathers objects on the current GPU, which is 0 on every rank until it is set."""
+        dist, cuda = self._dist(), sys.modules["torch"].cuda
+        backends = dist.get_backend_config(self.group)
+        if "nccl" not in backends or "cpu:" in backends or cuda.current_device():
+            return nullcontext()
+        if bound := (self.group or dist.group.WORLD).bound_device_id:
+            return cuda.device(bound)
+        held = [cuda.memory_allocated(index) for index in range(cuda.device_count())]
+        local_rank = int(os.environ.get("LOCAL_RANK", dist.get_rank()))
+        return cuda.device(held.index(max(held)) if any(held) else local_rank % len(held))
 
     def _dist(self) -> Any:
         dist = None if self._alone else sys.modules.get("torch.distributed")

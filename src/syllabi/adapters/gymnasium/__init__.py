@@ -6,7 +6,7 @@
 
 from syllabi.adapters._shared.hosts import require_host
 
-require_host("gymnasium", at_least="1.4", below="2", extra="gymnasium")
+require_host("gymnasium", at_least="1.1", tested="1.4", extra="gymnasium")
 
 from syllabi.adapters.gymnasium.apply_task import ApplyTask
 from syllabi.adapters.gymnasium.wrappers import CurriculumEnv, CurriculumVectorEnv

@@ -1,5 +1,6 @@
 """The wrapper that sets one environment to its task, in whichever process that lives."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, SupportsFloat
@@ -112,6 +113,8 @@ class ApplyTask(gym.Wrapper):
                 f"{listing(map(repr, episode.info), 10) or 'no keys'}. Name one of its keys, or "
                 "give a function: success=lambda reward, info: ..."
             )
+        if success is None or (isinstance(success, SupportsFloat) and not math.isfinite(success)):
+            return outcome | {"success": math.nan}  # which is skipped
         if not (isinstance(success, SupportsFloat) and 0 <= float(success) <= 1):
             raise InputError(f"An episode's success must be from 0 to 1; got {success!r:.60}.")
         return outcome | {"success": float(success)}

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from syllabi.adapters._shared.hosts import figures, require_needs
+from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.recording import Recorder
@@ -24,7 +24,7 @@ class FollowsCurriculum:
 
     def figures(self) -> dict[str, float]:
         """Where the curriculum stands, as numbers for your logger."""
-        return figures(self.curriculum)
+        return self._ledger.figures()
 
     def state_dict(self) -> dict[str, Any]:
         """The curriculum, the draws of unfinished episodes and the record, as JSON types."""

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
+import transformers.trainer
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_callback import ExportableState
 
 from syllabi.adapters._data.rows import PerRow, RowTasks, row_tasks
-from syllabi.adapters._shared.hosts import figures
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
+from syllabi.adapters._shared.undisturbed import replaced, undisturbed
+from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.huggingface.validation import Validation
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
@@ -47,6 +50,7 @@ class TrainerBase(Trainer):
         self._following = False
         self._evaluating = "eval"  # the prefix of the evaluation under way
         self._eval_costs: defaultdict[str, float] = defaultdict(float)
+        self._task_metrics: dict[str, float] = {}  # ours, for the log of that evaluation
         self._reported_at: int | None = None
         super().__init__(*args, **kwargs)
         if isinstance(self.eval_dataset, dict):  # perhaps by task, and the host takes only text
@@ -56,11 +60,11 @@ class TrainerBase(Trainer):
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """Train as the host does, on the curriculum's draws."""
-        self._following = True
-        try:
+        # Older hosts skip the batches before a checkpoint with no method to override.
+        skipping = replaced(transformers.trainer, skip_first_batches=self.get_resumed_dataloader)
+        overridden = hasattr(Trainer, "get_resumed_dataloader")
+        with replaced(self, _following=True), nullcontext() if overridden else skipping:
             return super().train(*args, **kwargs)
-        finally:
-            self._following = False
 
     def get_train_dataloader(self) -> Any:
         """This rank's batches. Accelerate would shard them again and read ahead, so is not used."""
@@ -83,23 +87,31 @@ class TrainerBase(Trainer):
         **kwargs: Any,
     ) -> dict[str, float]:
         """Evaluate as the host does. During training, tasks are also scored for the curriculum."""
-        self._evaluating, self._eval_costs[metric_key_prefix] = metric_key_prefix, 0.0
-        try:
-            metrics = super().evaluate(eval_dataset, ignore_keys, metric_key_prefix, **kwargs)
-        finally:
-            self._evaluating = "eval"
         is_a_round = eval_dataset is None and metric_key_prefix == "eval" and self._following
-        if is_a_round and self._validation and self._reported_at != self.state.global_step:
-            self._reported_at = self.state.global_step
-            for task in self._validation.unscored():
-                metrics = metrics | self._evaluate_task(task, ignore_keys, **kwargs)
-            self._ledger.report(self._validation.scores(metrics, self._eval_costs))
-        return metrics
+        step = self.state.global_step
+        validation = self._validation if is_a_round and self._reported_at != step else None
+        # Ours come first, so that loggers and callbacks hear of one evaluation that has them all.
+        ours: dict[str, float] = {}
+        for task in validation.unscored() if validation else ():
+            ours |= self._evaluate_task(task, ignore_keys, **kwargs)
+        self._eval_costs[metric_key_prefix] = 0.0
+        with replaced(self, _evaluating=metric_key_prefix, _task_metrics=ours):
+            metrics = super().evaluate(eval_dataset, ignore_keys, metric_key_prefix, **kwargs)
+        if validation:
+            self._reported_at = step
+            self._ledger.report(validation.scores(metrics | ours, self._eval_costs))
+        return ours | metrics
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        """Log as the host does, with the curriculum's figures beside the training loss."""
+        """Log as the host does, with the curriculum's figures and each task's scores beside it."""
         if "loss" in logs:
-            logs.update(figures(self.curriculum))
+            logs.update(self._ledger.figures())
+        if f"{self._evaluating}_runtime" in logs:
+            logs.update(self._task_metrics | logs)
+            # TRL's trainers give their own figures the same names in every evaluation.
+            if self._evaluating.startswith("eval_") and hasattr(self, "_metrics"):
+                name, own = self._evaluating.removeprefix("eval_"), self._metrics.get("eval", {})
+                own.update({f"{name}_{key}": list(values) for key, values in own.items()})
         super().log(logs, start_time)
 
     def _refuse_arguments(self) -> None:
@@ -160,12 +172,11 @@ class TrainerBase(Trainer):
     def _evaluate_task(self, task: Any, ignore_keys: Any = None, **kwargs: Any) -> dict[str, float]:
         # By name, because with persistent workers the host reuses one loader for all unnamed data.
         assert self._validation is not None
-        name, whole = self._validation.names[task], self.eval_dataset
-        self.eval_dataset = self._validation.datasets
-        try:
-            return self.evaluate(name, ignore_keys, f"eval_{name}", **kwargs)
-        finally:
-            self.eval_dataset = whole
+        name, parts = self._validation.names[task], self._validation.datasets
+        model: Any = self.model_wrapped
+        with replaced(self, eval_dataset=parts), unseen(self), undisturbed(model):
+            metrics = self.evaluate(name, ignore_keys, f"eval_{name}", **kwargs)
+        return {key: value for key, value in metrics.items() if key.startswith(f"eval_{name}_")}
 
     def _on_train_begin(self, saved: Any) -> None:
         step = self.state.global_step

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 
 from syllabi.adapters._data.batches import Batches
-from syllabi.adapters._data.extra_passes import DROPOUTS, SUPPLIED, Dropout, ExtraPasses
+from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, SUPPLIED, Dropout, ExtraPasses
 from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows, is_hugging_face
 from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters.huggingface.base import TrainerBase
+from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
-from syllabi.core.measuring import FROM_WEIGHTS
+from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.options import match
 
 
@@ -65,14 +66,18 @@ class CurriculumTrainer(TrainerBase):
             cure="Use a syllabus that needs only those, such as PredictionGain().",
         )
 
-    def training_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def training_step(
+        self, model: Any, inputs: Any, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
         """Train on one micro-batch, and add it to its draw's loss and cost."""
         if not self._losses:
             model.train()  # evaluation leaves dropout off, and the extra passes must match
+            if callable(resume := getattr(self.optimizer, "train", None)):
+                resume()  # a schedule-free optimiser evaluates at other weights
             self._passes.before_step()
         self._step_cost += _cost([inputs])
-        loss = super().training_step(model, inputs, *args, **kwargs)
-        self._losses.append(loss)
+        loss = super().training_step(model, inputs, num_items_in_batch)
+        self._losses.append(_unless_unlabelled(loss, num_items_in_batch))
         return loss
 
     def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -110,9 +115,9 @@ class CurriculumTrainer(TrainerBase):
 
     def _on_train_begin(self, saved: Any) -> None:
         super()._on_train_begin(saved)
-        assert self.model is not None
+        model: Any = self.model_wrapped
         self._passes = ExtraPasses(
-            self._source, self.model, self._loss_of, dropout=self._dropout, cost_of=_cost
+            self._source, model, self._loss_of, dropout=self._dropout, cost_of=_cost
         )
 
     def _batches(self) -> Iterator[Any]:
@@ -120,29 +125,43 @@ class CurriculumTrainer(TrainerBase):
         return self._source.stream()
 
     def _on_optimiser_step(self) -> None:
-        # Each micro-batch's loss is already scaled by its share of the step.
-        metrics = {"loss": sum(self._losses), "grad_norm": self._grad_norm, "cost": self._step_cost}
+        losses, cost, needed = self._losses, self._step_cost, self.curriculum.needs.training
         self._losses, self._step_cost = [], 0.0
-        if self.accelerator.optimizer_step_was_skipped:
-            self._source.advance()  # an overflow in fp16 says nothing about the task
-            return
-        metrics = self._passes.after_step(**metrics)
-        self._ledger.observe(self._source.advance(), **metrics)
+        if needed and self._overflowed():
+            return self._ledger.skip(self._source.advance(), OVERFLOW)
+        if self.is_fsdp_enabled and not FROM_LOSS.isdisjoint(needed):
+            self.model_wrapped.zero_grad()  # FSDP 1 hides the shards' gradients after a pass
+        # Each micro-batch's loss is already scaled by its share of the step.
+        loss = torch.stack(losses).sum(dtype=torch.promote_types(losses[0].dtype, torch.float32))
+        metrics = self._passes.after_step(loss=loss, grad_norm=self._grad_norm, cost=cost)
+        return self._ledger.observe(self._source.advance(), **metrics)
+
+    def _overflowed(self) -> bool:
+        """Whether the optimiser left the weights alone. A fused one does not tell the host."""
+        if self.accelerator.scaler is not None and not math.isfinite(self._grad_norm or 0):
+            return True
+        return self.accelerator.optimizer_step_was_skipped
 
     def _loss_of(self, batches: list[Any]) -> torch.Tensor:
         """The loss of these micro-batches, scaled as `training_step` scales it."""
         batches, items = self.get_batch_samples(iter(batches), len(batches), self.args.device)
-        scaled = self.loss_is_scaled_for_ga
+        scaled = getattr(self, "loss_is_scaled_for_ga", None)
         if scaled is None:
             by_model = self.model_accepts_loss_kwargs and items is not None
             scaled = by_model or self.compute_loss_func is not None
         model: Any = self.model_wrapped
-        with self.compute_loss_context_manager():
+        with unseen(self), self.compute_loss_context_manager():
             losses: list[Any] = [
                 self.compute_loss(model, self._prepare_inputs(batch), num_items_in_batch=items)
                 for batch in batches
             ]
-        return torch.stack([loss.mean() for loss in losses]).sum() / (1 if scaled else len(losses))
+        total = torch.stack([loss.mean() for loss in losses]).sum() / (1 if scaled else len(losses))
+        return _unless_unlabelled(total, items)
+
+
+def _unless_unlabelled(loss: torch.Tensor, labels: Any) -> torch.Tensor:
+    """NaN for a step with no label, where `SFTTrainer`'s loss of 0 would pass for mastery."""
+    return loss if labels is None else loss.where(torch.as_tensor(labels).any(), math.nan)
 
 
 def _cost(batches: list[Mapping[str, Any]]) -> float:

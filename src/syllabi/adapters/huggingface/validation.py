@@ -1,5 +1,6 @@
 """Turns a trainer's evaluation data into one set per task, and its metrics into task scores."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -69,9 +70,9 @@ class Validation:
         """The needed metrics of one task."""
         prefix = f"eval_{self.names[task]}_"
         given = {
-            key.removeprefix(prefix): value
+            key.removeprefix(prefix): math.nan if value is None else value
             for key, value in metrics.items()
-            if key.startswith(prefix) and value is not None
+            if key.startswith(prefix)
         }
         if missing := [repr(name) for name in self.metrics if name not in given]:
             raise InputError(

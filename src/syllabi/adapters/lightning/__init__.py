@@ -2,7 +2,7 @@
 
 from syllabi.adapters._shared.hosts import require_host
 
-require_host("lightning", at_least="2.6", below="3", extra="lightning")
+require_host("lightning", at_least="2.5", tested="2.6", extra="lightning")
 
 from syllabi.adapters.lightning.callback import CurriculumCallback, LightningLoader
 

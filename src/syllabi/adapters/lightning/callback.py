@@ -1,6 +1,7 @@
 """A curriculum in Lightning: `LightningLoader` is the data, and `CurriculumCallback` feeds back."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -8,12 +9,12 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from syllabi.adapters._data.batches import Batches
-from syllabi.adapters._data.extra_passes import DROPOUTS, Dropout, ExtraPasses, grad_norm
+from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, Dropout, ExtraPasses, grad_norm
 from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters._shared import generators
-from syllabi.adapters._shared.hosts import figures
 from syllabi.adapters._shared.ledger import Ledger
-from syllabi.adapters._shared.ranks import Ranks
+from syllabi.adapters._shared.ranks import Ranks, numbers
+from syllabi.adapters._shared.undisturbed import replaced
 from syllabi.adapters.lightning.checks import check_trainer
 from syllabi.adapters.lightning.validation import Validation, as_metrics
 from syllabi.adapters.recording import Recorder
@@ -116,14 +117,20 @@ class CurriculumCallback(Callback):
         self._resume(trainer)
         self._passes = ExtraPasses(self._source, pl_module, self._loss, dropout=self.dropout)
         self._outputs: list[Mapping[str, Any]] = []
-        self._norm: dict[str, torch.Tensor] = {}
+        self._norms: dict[int, torch.Tensor] = {}  # by optimiser
+        self._scale = 0.0
         self._batches, self._training_on_batch = None, False
         self._loader, loader._callback = loader, self
         loader.curriculum.warn_after = None
 
-    def on_before_optimizer_step(self, trainer: Trainer, *_: Any) -> None:
-        if "grad_norm" in self._ledger.curriculum.needs.training:
-            self._norm = {"grad_norm": grad_norm(trainer.lightning_module)}
+    def on_before_optimizer_step(
+        self, trainer: Trainer, pl_module: LightningModule, optimizer: Any
+    ) -> None:
+        needed, scaler = self._ledger.curriculum.needs.training, self._scaler
+        if needed and scaler:
+            self._scale = max(self._scale, scaler.get_scale())
+        if "grad_norm" in needed:
+            self._norms[id(optimizer)] = grad_norm(optimizer, scaler)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, index: int
@@ -255,19 +262,28 @@ class CurriculumCallback(Callback):
             trainer.training = True
 
     def _end_step(self) -> None:
-        source, outputs, norm = self._source, self._outputs, self._norm
-        self._outputs, self._norm = [], {}
-        if len(outputs) < source.micro_batches:  # skipped, or cut in two by a resume
-            source.advance()
-            return
+        source, outputs, norms, scale = self._source, self._outputs, self._norms, self._scale
+        self._outputs, self._norms, self._scale = [], {}, 0.0
+        if len(outputs) < source.micro_batches:
+            reason = "training_step returned None, or a resume cut the step in two"
+            return self._ledger.skip(source.advance(), reason)
+        if scale and self._scaler.get_scale() < scale:
+            return self._ledger.skip(source.advance(), OVERFLOW)
         metrics: dict[str, Any] = dict(outputs[0])
+        if norms:
+            metrics.setdefault("grad_norm", math.hypot(*map(float, norms.values())))
         for name in {*self._ledger.curriculum.needs.training, "loss", "cost"}:
             if all(name in output for output in outputs):
-                total = sum(output[name] for output in outputs)
+                total = sum(numbers(output, [name])[name] for output in outputs)
                 # Lightning has already divided the loss by the number of micro-batches.
                 metrics[name] = total if name in ("loss", "cost") else total / len(outputs)
-        metrics = self._passes.after_step(**norm | metrics)
-        self._ledger.observe(source.advance(), **metrics)
+        metrics = self._passes.after_step(**metrics)
+        return self._ledger.observe(source.advance(), **metrics)
+
+    @property
+    def _scaler(self) -> Any:
+        scaler = self._trainer.scaler
+        return scaler if scaler and scaler.is_enabled() else None
 
     def _loss(self, batches: list[Any]) -> torch.Tensor:
         assert self.loss_of is not None
@@ -276,7 +292,8 @@ class CurriculumCallback(Callback):
         for batch in batches:
             batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
             batch = trainer.strategy.batch_to_device(batch)
-            with trainer.precision_plugin.train_step_context():
+            # `loss_of` may share code with training_step, and so log.
+            with trainer.precision_plugin.train_step_context(), replaced(module, log=_no_log):
                 losses.append(self.loss_of(module, batch) / len(batches))
         return torch.as_tensor(sum(losses))
 
@@ -287,4 +304,8 @@ class CurriculumCallback(Callback):
     def _log(self) -> None:
         for logger in self._trainer.loggers:
             step = max(0, self._trainer.global_step - 1)  # as Lightning numbers its own
-            logger.log_metrics(figures(self._ledger.curriculum), step=step)
+            logger.log_metrics(self._ledger.figures(), step=step)
+
+
+def _no_log(*args: Any, **kwargs: Any) -> None:
+    pass

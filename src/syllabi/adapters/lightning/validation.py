@@ -1,5 +1,6 @@
 """Turns what Lightning's `validation_step` returns into a score for each task."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -30,6 +31,7 @@ class Validation:
         self._previews: dict[int, list[str]] = {}
         self._sums: defaultdict[int, Any] = defaultdict(Counter)
         self._rows: Counter[int] = Counter()
+        self._has_scored = False
 
     @property
     def is_wanted(self) -> bool:
@@ -38,7 +40,7 @@ class Validation:
 
     def preview(self, loader: int, outputs: Any) -> None:
         """Note the metrics of the sanity check, which runs before the curriculum is known."""
-        self._previews[loader] = list(as_metrics(outputs))
+        self._previews[loader] = list(as_metrics(outputs)) or self._previews.get(loader, [])
 
     def prepare(self, trainer: Trainer, source: Batches) -> None:
         """Pair the validation loaders with tasks, or refuse them, before training."""
@@ -76,7 +78,7 @@ class Validation:
 
     def add(self, loader: int, outputs: Any, batch: Any) -> None:
         """Count one batch of one validation loader."""
-        if loader not in self._tasks:
+        if loader not in self._tasks or outputs is None:  # validation_step may skip a batch
             return
         metrics, source = as_metrics(outputs), self._source
         self._require(list(metrics))
@@ -92,7 +94,11 @@ class Validation:
 
     def scores(self) -> dict[Any, dict[str, float]]:
         """The round's means by task, and each task's whole `cost`."""
-        return {
+        if not (self._sums or self._has_scored):
+            self._require([])
+        self._has_scored = True
+        unscored = dict.fromkeys(self._names, math.nan) | {"cost": 0.0}
+        return dict.fromkeys(self._tasks.values(), unscored) | {
             self._tasks[loader]: {
                 name: total if name == "cost" else total / self._rows[loader]
                 for name, total in sums.items()

@@ -2,8 +2,7 @@
 
 from syllabi.adapters._shared.hosts import require_host
 
-# Rewards are read through private methods, so each release is checked before it is let in.
-require_host("trl", at_least="1.20", below="1.21", extra="trl")
+require_host("trl", at_least="1.15", tested="1.20", extra="trl")
 
 from syllabi.adapters.trl.trainer import CurriculumGRPOTrainer
 

@@ -77,9 +77,10 @@ class PromptGroups:
             notes[1] = True
             draws.append(draw)
             cost += float(metrics["cost"])
-            # Reward functions return None for prompts that they cannot judge.
             if all(name in metrics for name in ledger.curriculum.needs.training):
                 ledger.tell(draw, metrics)
+            else:
+                ledger.skip(draw, "no completion of a prompt was given a score")
         self._retire(position)
         ledger.trained(draws, cost)
 
@@ -116,6 +117,7 @@ class PromptGroups:
         self.start_at(position)
 
 
+@np.errstate(invalid="ignore", over="ignore")  # the ledger skips what is not finite
 def _group_metrics(rewards: np.ndarray) -> dict[str, float]:
     scored = rewards[~np.isnan(rewards)]
     if not scored.size:

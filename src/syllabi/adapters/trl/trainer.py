@@ -1,7 +1,6 @@
 """A curriculum over the prompts of TRL's `GRPOTrainer`."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, SupportsFloat
 
@@ -65,14 +64,6 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         )
         self._refuse_saves_within_a_generation()
 
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        """Log as the host does, but keep the rewards of each named evaluation apart."""
-        if self._evaluating.startswith("eval_"):
-            name = self._evaluating.removeprefix("eval_")  # the host calls them all eval_reward
-            named = {f"{name}_{key}": values for key, values in self._metrics["eval"].items()}
-            self._metrics["eval"] = defaultdict(list, named)
-        super().log(logs, start_time)
-
     def _calculate_rewards(
         self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any
     ) -> Any:
@@ -83,10 +74,10 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         successes = self._successes(by_function, rewards)
         lengths = [len(ids) for ids in completion_ids_list]
         training = self.model is not None and self.model.training
-        if successes is not None and not np.isnan(successes).all():
-            self._metrics["train" if training else "eval"]["success"].append(
-                np.nanmean(successes).item()
-            )
+        if successes is not None:
+            judged = successes[~np.isnan(successes)]
+            mean = judged.mean().item() if judged.size else math.nan
+            self._metrics["train" if training else "eval"]["success"].append(mean)
         if training:
             self._groups.score(self._step, rewards, successes, lengths)
         else:
@@ -102,8 +93,9 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         else:
             judge = self._success
             successes = np.array(
-                [r if math.isnan(r) else float(judge(r)) for r in rewards.tolist()]
+                [float(judge(r)) if math.isfinite(r) else r for r in rewards.tolist()]
             )
+        successes = np.where(np.isfinite(successes), successes, np.nan)
         if (outside := successes[(successes < 0) | (successes > 1)]).size:
             raise InputError(
                 f"A completion's success must be from 0 to 1; got {outside[0]:g}. Give a function "

@@ -1,17 +1,20 @@
 """Hugging Face's Trainer: `trainer_state.json`."""
 
+import itertools
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from syllabi.core.errors import InputError
-from syllabi.curves.readers.log import Log, held, logged
+from syllabi.curves.readers.log import Log, Series, held, logged
 from syllabi.curves.readers.spreadsheet import read_text
 
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+_NUMBER = re.compile(r"-?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)|(?-i:None)", re.IGNORECASE)
 
 
 def is_state(path: Path) -> bool:
@@ -32,40 +35,40 @@ def read(paths: Sequence[Path]) -> list[Log]:
     logs = []
     for home in dict.fromkeys([*closing, *latest]):
         step, path = latest.get(home, (0, home))
-        history = _history(closing[home]) if home in closing else []
+        steps, entries = _history(closing[home]) if home in closing else (np.empty(0), [])
         # The output folder's own state is stale if the run was resumed and has gone further.
-        if home in closing and max((entry["step"] for entry in history), default=0) >= step:
+        if home in closing and steps.max(initial=0) >= step:
             path = closing[home]
         else:
-            history = _history(path)
-        points = defaultdict(list)
-        for entry in history:
-            if "train_runtime" not in entry:  # the closing entry, with means over the whole run
-                for name, value in _numbers(entry):
-                    points[name].append((entry["step"], value))
-        series = {name: logged(*zip(*own, strict=True)) for name, own in points.items()}
-        logs.append(held(path, home, series))
+            steps, entries = _history(path)
+        logs.append(held(path, home, dict(_series(steps, entries))))
     return logs
 
 
-def _history(path: Path) -> list[dict[str, Any]]:
+def _history(path: Path) -> tuple[np.ndarray, list[dict[str, Any]]]:
     text = read_text(path)
     try:
-        return [entry | {"step": float(entry["step"])} for entry in json.loads(text)["log_history"]]
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        # The closing entry has means over the whole run, which are no points on a curve.
+        entries = [e for e in json.loads(text)["log_history"] if "train_runtime" not in e]
+        return np.array([entry.pop("step") for entry in entries], float), entries
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = error if isinstance(error, json.JSONDecodeError) else repr(error)
         raise InputError(
             f"{path} is not a Trainer's state ({cause}). Give an earlier checkpoint's instead."
         ) from None
 
 
-def _numbers(entry: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    for name, value in entry.items():
-        if isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{name}/")
-        elif isinstance(value, int | float) or value is None:
-            yield prefix + name, float("nan") if value is None else value
-        elif isinstance(value, str) and re.fullmatch(
-            r"-?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)", value, re.I
-        ):
-            yield prefix + name, float(value)
+def _series(
+    steps: np.ndarray, entries: Sequence[Mapping[str, Any]], prefix: str = ""
+) -> Iterator[tuple[str, Series]]:
+    for name in dict.fromkeys(itertools.chain.from_iterable(entries)):
+        rows = [row for row, entry in enumerate(entries) if name in entry]
+        values = [entries[row][name] for row in rows]
+        if (kinds := set(map(type, values))) == {dict}:
+            yield from _series(steps[rows], values, f"{prefix}{name}/")
+            continue
+        if not kinds <= {int, float}:
+            rows = [row for row in rows if _NUMBER.fullmatch(str(entries[row][name]))]
+            values = [str(entries[row][name]).replace("None", "nan") for row in rows]
+        if rows:
+            yield prefix + name, logged(steps[rows], values)

@@ -1,5 +1,6 @@
 """What each of two ranks does for test_loader_ddp."""
 
+import json
 import math
 
 import torch
@@ -15,6 +16,7 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
+from syllabi.adapters.dataloader import CurriculumLoader
 from syllabi.adapters.recording import Recorder
 
 
@@ -57,6 +59,20 @@ def resume_from_rank_zero(rank, folder):
     return {"resumed": start + train(second), "whole": train(whole)}
 
 
+def picked_rows(rank, folder):
+    selectors = sy.InfoBatch(), sy.SelectiveBackprop()
+    return [select(selector, batch_size=4) for selector in selectors]
+
+
+def select(selector, batch_size):
+    selection, seen = sy.Selection(90, selector, steps=40), []
+    loader = CurriculumLoader(range(90), selection, batch_size=batch_size, score=lambda x: x % 7)
+    for pick, rows in loader:
+        loader.observe(pick, loss=rows % 7)
+        seen.append(list(zip(rows.tolist(), pick.weights.tolist(), strict=True)))
+    return json.loads(json.dumps(seen))
+
+
 def seed_plus_rank(rank, folder):
     train(new_loader(sy.Uniform(), seed=rank))
 
@@ -97,6 +113,7 @@ if __name__ == "__main__":
         same_record_again,
         gate_in_mid_epoch,
         resume_from_rank_zero,
+        picked_rows,
         seed_plus_rank,
         feedback_behind_the_loaders_back,
         nan_on_one_rank,

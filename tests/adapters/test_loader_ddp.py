@@ -1,6 +1,8 @@
 import pytest
 
+import syllabi as sy
 from adapters.loader_helpers import new_loader, run_pair
+from adapters.loader_pair import select
 from syllabi.runlog.records import read_runs
 
 
@@ -39,6 +41,12 @@ def test_both_ranks_pass_a_gate_together_in_mid_epoch(results):
 def test_both_ranks_skip_feedback_that_is_not_finite_on_one(results):
     first, second = results["nan_on_one_rank"]
     assert first == second and first["curriculum/skipped"] == 3
+
+
+def test_two_ranks_share_a_selection_s_picks_as_one_process_would_make_them(results):
+    selectors = sy.InfoBatch(), sy.SelectiveBackprop()
+    for selector, first, second in zip(selectors, *results["picked_rows"], strict=True):
+        assert [a + b for a, b in zip(first, second, strict=True)] == select(selector, 8)
 
 
 def test_rank_zeros_state_resumes_both_ranks(results):

@@ -13,6 +13,7 @@ from syllabi.core import encoding
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.measuring import FORWARD_PASS_SHARE
 from syllabi.core.scoring import Scoring
+from syllabi.core.selection.one_task import OneTask
 from syllabi.runlog.log import FORMAT, Event
 
 Outcome = Literal["finished", "diverged", "failed"]
@@ -83,6 +84,8 @@ class Journal:
 
     def ended(self, outcome: Outcome, **details: Any) -> None:
         """Log the end of the run. The details are those of `runlog.records.Ending`."""
+        if isinstance(self.curriculum, OneTask) and outcome != "failed":
+            details["selection"] = self.curriculum.findings()
         self._add("end", **self._position(), outcome=outcome, **encoding.describe(details))
 
     def take(self) -> list[Event]:

@@ -51,6 +51,7 @@ class Ending:
     stopped_when_solved: bool = False
     generalisation: dict[str, dict[str, float | None]] = field(default_factory=dict)
     example: dict[str, Any] | None = None
+    selection: dict[str, Any] | None = None  # `OneTask.findings`, if the run chose rows
 
 
 @dataclass(frozen=True)

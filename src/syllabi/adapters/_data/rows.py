@@ -107,7 +107,8 @@ class Rows(Rule):
             return self._stream(task_index, taken, count), Place(taken + count)
         repeats = size < count + len(beside)
         rows: list[int] = []
-        put_off, held, ahead = [], set(beside), list(owed)
+        put_off: list[int] = []
+        held, ahead = set(beside), list(owed)
         while len(rows) < count:
             read = taken + len(rows) + len(put_off)
             for row in ahead or self._stream(task_index, read, count - len(rows)):

@@ -24,7 +24,7 @@ T = TypeVar("T")
 class Entry(NamedTuple):
     """A draw in flight, and what its adapter notes about it, as JSON types."""
 
-    draw: Draw
+    draw: Any  # a Draw, or a selection's Pick
     notes: list[Any]
 
 
@@ -62,7 +62,7 @@ class Ledger:
         saved_as: str = "in_flight",
     ) -> None:
         if not isinstance(curriculum, Curriculum):
-            raise InputError(f"Give a Curriculum(tasks, syllabus); got {curriculum!r:.60}.")
+            raise InputError(f"Give a Curriculum or a Selection; got {curriculum!r:.60}.")
         if not isinstance(record, Recorder | None):
             raise InputError(f"record must be a Recorder(folder); got {record!r:.60}.")
         if record:
@@ -75,6 +75,7 @@ class Ledger:
         self.steps_done = 0
         self._saved_as = saved_as
         self._screen = Screen()
+        self._most_in_flight = 0
 
     def begin(self, **same: Any) -> None:
         """Open the record, and see that the ranks agree on their state and on `same`."""
@@ -94,20 +95,19 @@ class Ledger:
         draw = self.curriculum.sample()
         if self.curriculum._state.silent:  # even where a host has turned the other warning off
             self.curriculum._warn_of_silent_tasks()
-        entry = self.in_flight[draw.id] = Entry(draw, list(notes))
-        return entry
+        return self._enter(draw, notes)
 
-    def settle(self, draw: Draw) -> None:
+    def settle(self, draw: Any) -> None:
         """Take a draw out of flight. It may still be given its feedback."""
         del self.in_flight[draw.id]
 
-    def trained(self, draws: Iterable[Draw], cost: float = 1.0) -> None:
+    def trained(self, draws: Iterable[Any], cost: float = 1.0) -> None:
         """Count one training step on these draws."""
         self.steps_done += 1
         if self.record:
-            self.record.trained([draw.task for draw in draws], _chargeable(cost))
+            self.record.trained(list(map(self._task_of, draws)), chargeable(cost))
 
-    def tell(self, draw: Draw, metrics: Mapping[str, Any]) -> None:
+    def tell(self, draw: Any, metrics: Mapping[str, Any]) -> None:
         """Give feedback that is the same on every rank."""
         needed = self.curriculum.needs.training
         values = numbers(metrics, (*needed, "cost")) if needed else {}
@@ -121,18 +121,18 @@ class Ledger:
             self._screen.used["training"] += 1
             self._screen.watch_gain(values, needed)
 
-    def skip(self, draw: Draw, reason: str) -> None:
+    def skip(self, draw: Any, reason: str) -> None:
         """Count a draw that has no usable feedback, if it needed any. Call it on every rank."""
         if self.curriculum.needs.training:
-            waiting = self.curriculum._state.silence.lag or 0
-            self._screen.skip("training", f"{reason}, on the task {draw.task}", 3 * waiting)
+            cause = f"{reason}, on the task {self._task_of(draw)}"
+            self._screen.skip("training", cause, allowance=3 * self._most_in_flight)
 
     def figures(self) -> dict[str, float]:
         """Where the curriculum stands, and how much feedback was skipped, for a logger."""
         skipped = sum(self._screen.skipped.values())
         return figures(self.curriculum) | {"curriculum/skipped": float(skipped)}
 
-    def observe(self, draw: Draw, /, **metrics: Any) -> None:
+    def observe(self, draw: Any, /, **metrics: Any) -> None:
         """Give this rank's feedback on a step that was counted at a cost of 1.
 
         Costs are summed over the ranks, and the rest averaged. `forward_cost` is that of the extra
@@ -149,7 +149,7 @@ class Ledger:
         self.tell(draw, _unread(metrics, names) | values)
         if self.record:
             self.record.costed |= "cost" in values
-            self.record.charge(training=_chargeable(cost) - 1, forward=_chargeable(forward))
+            self.record.charge(training=chargeable(cost) - 1, forward=chargeable(forward))
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give this rank's validation. Each task is averaged over the ranks that scored it."""
@@ -171,7 +171,7 @@ class Ledger:
         self.curriculum.report({t: metrics for t, metrics in merged.items() if t not in faults})
         self._screen.used["validation"] += len(merged.keys() & asked) - len(faults)
         for metrics in merged.values():
-            metrics["cost"] = _chargeable(metrics.get("cost", 1.0))
+            metrics["cost"] = chargeable(metrics.get("cost", 1.0))
         if self.record:
             self.record.evaluated(merged, asked)
         for task, cause in faults.items():
@@ -186,15 +186,13 @@ class Ledger:
 
     def state_dict(self) -> dict[str, Any]:
         """The curriculum, the rows used, the draws in flight and the record, as JSON types."""
-        index = self.curriculum.tasks.index
         return {
             "format": FORMAT,
             **self._data_state(),
             "curriculum": self.curriculum.state_dict(),
             "steps_done": self.steps_done,
             self._saved_as: [
-                [draw.id, index(draw.task), draw.prob, draw.seed, *notes]
-                for draw, notes in self.in_flight.values()
+                [draw.id, *self._encode(draw), *notes] for draw, notes in self.in_flight.values()
             ],
             "feedback": self._screen.state_dict(),
             "record": self.record and self.record.state_dict(),
@@ -218,8 +216,8 @@ class Ledger:
                     "Use the same rows in the same order, or start without the state."
                 )
             in_flight = {
-                number: Entry(Draw(number, self.curriculum.tasks[index], prob, seed), notes)
-                for number, index, prob, seed, *notes in state[self._saved_as]
+                number: Entry(self._decode(number, first, second, seed), notes)
+                for number, first, second, seed, *notes in state[self._saved_as]
             }
             steps_done = int(state["steps_done"])
             screen = Screen(state["feedback"])
@@ -235,6 +233,20 @@ class Ledger:
                 f"This state is damaged, or from another adapter ({error!r}). Load an earlier one."
             ) from error
         self.in_flight, self.steps_done, self._screen = in_flight, steps_done, screen
+
+    def _enter(self, draw: Any, notes: Iterable[Any]) -> Entry:
+        entry = self.in_flight[draw.id] = Entry(draw, list(notes))
+        self._most_in_flight = max(self._most_in_flight, len(self.in_flight) - 1)
+        return entry
+
+    def _task_of(self, draw: Any) -> Any:
+        return draw.task
+
+    def _encode(self, draw: Any) -> tuple[Any, Any, int]:
+        return self.curriculum.tasks.index(draw.task), draw.prob, draw.seed
+
+    def _decode(self, number: int, index: Any, prob: Any, seed: int, /) -> Any:
+        return Draw(number, self.curriculum.tasks[index], prob, seed)
 
     def _data_state(self) -> dict[str, Any]:
         return self.data.state_dict() if self.data else {}
@@ -262,7 +274,7 @@ def _from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, "steps_done": steps, "owed": {}, "feedback": {"used": {"training": steps}}}
 
 
-def _chargeable(cost: float) -> float:
+def chargeable(cost: float) -> float:
     return cost if 0 <= cost <= LARGEST else 0.0
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from syllabi.adapters._data.batches import Batches
+from syllabi.adapters._data.batches import Batches, batches_for
 from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, SUPPLIED, Dropout, ExtraPasses
 from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows, is_hugging_face
 from syllabi.adapters._shared.hosts import require_needs
@@ -103,7 +103,7 @@ class CurriculumTrainer(TrainerBase):
         names = ("pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
         options = {name: getattr(args, f"dataloader_{name}") for name in names}
         size, workers = args.train_batch_size, args.dataloader_num_workers
-        source = Batches(
+        source = batches_for(
             dataset, self._ledger, task_of, size, self._mixed, workers, collate, options
         )
         source.micro_batches = args.gradient_accumulation_steps

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from syllabi.adapters._data.batches import Batches
+from syllabi.adapters._data.batches import batches_for
 from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, Dropout, ExtraPasses, grad_norm
 from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters._shared import generators
@@ -56,7 +56,7 @@ class LightningLoader:
         self.curriculum = curriculum
         self.batches_per_epoch = batches_per_epoch
         ledger = Ledger(curriculum, record, Ranks())
-        self._source = Batches(
+        self._source = batches_for(
             dataset, ledger, task_of, batch_size, mixed, num_workers, collate_fn, options
         )
         self._callback: CurriculumCallback | None = None

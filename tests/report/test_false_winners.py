@@ -69,9 +69,9 @@ def test_a_lead_from_the_grid_is_explained_and_not_quoted(judge):
 
 
 def test_evaluations_at_equal_steps_but_unequal_compute_make_no_winner(tmp_path):
-    for seed in range(6):  # both are solved at a compute of 11
-        write_run(tmp_path, "none", seed, solving_at(2, until=3), cost=10)
-        write_run(tmp_path, "a", seed, solving_at(11, until=30), cost=1)
+    for seed in range(6):  # both are solved at a compute of 22
+        write_run(tmp_path, "none", seed, solving_at(2, until=3), cost=20)
+        write_run(tmp_path, "a", seed, solving_at(11, until=30), cost=2)
     assert row(analyse(tmp_path), "a", axis="compute").result == "undecided"
 
 

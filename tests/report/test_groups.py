@@ -50,7 +50,7 @@ def test_opposite_results_are_told_apart_and_written(tmp_path):
     report = write_report(path, by="env", solved_below=0.1)
     assert report.verdict[0] == (
         'At equal steps, "a" beat the baseline "none" in "maze" but lost to it in "keys", with no '
-        "winner over all 2 groups."
+        "winner over both groups."
     )
     assert not report.provisional  # though one environment's runs are a tenth as long
     rows = read(report.path.with_name("summary.csv"))
@@ -115,7 +115,7 @@ def test_labels_stay_text_in_markdown_and_latex(tmp_path):
         r"\textasciigrave{} \textbackslash{}input\{z\} 5\% \$m\$ \& \#1 \textasciitilde{}"
     ) in latex
     rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
-    assert {len(re.findall(r"(?<!\\)&", line)) for line in rows} == {7}
+    assert {len(re.findall(r"(?<!\\)&", line)) for line in rows} == {6}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")

@@ -1,8 +1,8 @@
 """A sentence for each kind of run that did not go as planned, and how it was counted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from syllabi.curves.phrases import count, printable, run_list
+from syllabi.curves.phrases import count, quoted, run_list, series
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Curves, Run
 from syllabi.report.text.wording import SETTING_PHRASES
@@ -28,7 +28,7 @@ def account_for_runs(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
                 on_score = "counts, as scores are read at a point that every run reached"
             treatments = dict.fromkeys(on_time if p.judges_time else on_score for p in panels)
             subject = "It" if len(runs) == 1 else "Each"
-            fact = f"{count(len(runs), 'run')} {verb} ({_listed(runs)})."
+            fact = f"{count(len(runs), 'run')} {verb} ({_listed(runs, curves)})."
             yield " ".join([fact, *(f"{subject} {treatment}." for treatment in treatments)])
     if waiting := curves.not_begun:
         yield f"Not yet begun: {count(len(waiting), 'run')} ({run_list(waiting)})."
@@ -37,17 +37,17 @@ def account_for_runs(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
         if runs := [run for run in curves.runs if run not in counted]:
             yield (
                 f"Left out {SETTING_PHRASES[setting]}, having no score there: "
-                f"{count(len(runs), 'run')} ({_listed(runs)})."
+                f"{count(len(runs), 'run')} ({_listed(runs, curves)})."
             )
     if runs := list(dict.fromkeys(run for panel in panels for run in _copies(panel))):
         yield (
             f"Copies of another run, which the tests count only once: {count(len(runs), 'run')} "
-            f"({_listed(runs)}). Check that the seed reaches the model and the data."
+            f"({_listed(runs, curves)}). Check that the seed reaches the model and the data."
         )
     if runs := list(dict.fromkeys(run for panel in panels for run in _lapses(panel))):
         yield (
-            f"{count(len(runs), 'run')} passed the line and then fell back ({_listed(runs)}). The "
-            "tables give the first crossing, but a winner must also lead on crossings that lasted. "
+            f"{count(len(runs), 'run')} passed the line and fell back ({_listed(runs, curves)}). "
+            "The tables give the first crossing, but a winner must also lead on those that lasted. "
             "With --solved-for K, the tables too wait for K evaluations in a row."
         )
 
@@ -62,8 +62,13 @@ def _lapses(panel: Panel) -> Iterator[Run]:
         yield from (run for run, fell in lapsed if fell and run.state != "diverged")
 
 
-def _listed(runs: Iterable[Run]) -> str:
-    return run_list(
-        (run.syllabus, run.seed if run.group is None else f"{run.seed} in {printable(run.group)}")
-        for run in runs
-    )
+def _listed(runs: Sequence[Run], curves: Curves) -> str:
+    if len(curves.runs) == len(curves.labels) and not curves.not_begun:
+        return series((quoted(run.syllabus) for run in runs), 3)
+    groups = list(dict.fromkeys(run.group for run in runs))
+    parts = [
+        run_list((run.syllabus, run.seed) for run in runs if run.group == group)
+        + f", in {quoted(group or '')}" * (group is not None)
+        for group in groups[:3]
+    ]
+    return "; ".join(parts + ["and in other groups"] * (len(groups) > 3))

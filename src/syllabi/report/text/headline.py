@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from syllabi.curves.phrases import count, quoted, series
+from syllabi.curves.readers.metrics import direction
 from syllabi.curves.stats import inference
 from syllabi.curves.stats.comparisons import Contest, contests_in
 from syllabi.curves.stats.judging import Judgement
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Curves
-from syllabi.report.text.wording import UNITS, amount, capitalised, goal, place
+from syllabi.report.text.wording import UNITS, amount, capitalised, goal, over_all, place
 
 VERBS = {"better": "beat", "worse": "lost to"}
 
@@ -52,6 +53,8 @@ def doubted(contest: Contest) -> str:
 
 def _decision(curves: Curves, judgement: Judgement) -> str:
     contests = judgement.contests
+    if len(curves.labels) == len(curves.runs) == 1 and not curves.not_begun:
+        return "No verdict, as there is only one run"
     if len(curves.labels) == 1:
         return f"No verdict, as {quoted(curves.labels[0])} is the only syllabus"
     if not contests:
@@ -94,7 +97,7 @@ def _by_group(judgement: Judgement) -> Iterator[str]:
         families.setdefault((contest.panel.setting, contest.syllabus), []).append(contest)
     overall = {(str(row.setting), row.syllabus): row.result for row in judgement.overall}
     for key, contests in families.items():
-        first, everywhere = contests[0], f"over all {len(contests)} groups"
+        first, everywhere = contests[0], over_all(len(contests))
         parts: list[str] = []
         for result, verb in VERBS.items():
             groups = [quoted(str(c.panel.group)) for c in contests if c.result == result]
@@ -129,6 +132,8 @@ def _undecided(curves: Curves, judgement: Judgement, basis: str) -> str:
         return f"No winner {basis}: {doubted(contest)}"
     if too_few_seeds(judgement):
         seeds = max(min(len(c.ours.seeds), len(c.theirs.seeds)) for c in contests)
+        if len(curves.runs) == len(curves.labels):
+            return "Too few seeds to name a winner, as each syllabus has only one run"
         return (
             f"Too few seeds to name a winner: with {count(seeds, 'seed')} and "
             f"{count(judgement.comparisons, 'comparison')}, even a clean sweep could be chance"
@@ -152,4 +157,7 @@ def _caveats(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
     worse = [scoring.beats(each[0], each[-1]) for each in scores if len(each) > 1]
     if sum(worse) > 0.75 * len(worse):
         share = "every run ends" if all(worse) else "most runs end"
-        yield f"{share} worse than at first, so {scoring.better} may be the wrong direction"
+        doubt = f", so {scoring.better} may be the wrong direction"
+        yield f"{share} worse than at first" + doubt * (
+            direction([scoring.metric]) != {scoring.better}
+        )

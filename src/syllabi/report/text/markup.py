@@ -30,7 +30,7 @@ def as_markdown(verdict: Sequence[str], tables: Sequence[Table]) -> str:
 def as_latex(verdict: Sequence[str], tables: Sequence[Table]) -> str:
     """The decision and a float for each table, to `\\input` into a paper."""
     parts = [r"% Needs \usepackage{booktabs}.", _latex(verdict[0])]
-    for table in tables:
+    for table in map(Table.narrow, tables):
         lines = [
             r"\begin{table}[htbp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
@@ -43,7 +43,7 @@ def as_latex(verdict: Sequence[str], tables: Sequence[Table]) -> str:
         for row in table.rows:
             lines.append(_latex_row([value for value, _ in row]))
             if any(interval for _, interval in row):
-                lines.append(_latex_row([interval and f"({interval})" for _, interval in row]))
+                lines.append(_latex_row([x and f"({x.replace(' to ', ', ')})" for _, x in row]))
         parts.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"]))
     return "\n\n".join(parts) + "\n"
 

@@ -1,7 +1,7 @@
 """The summary as tables of text, for the page and the terminal alike."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from syllabi.core.scoring import SETTINGS, Setting
@@ -24,17 +24,21 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
 
+    def narrow(self, without: Sequence[str] = ("P(better)",)) -> "Table":
+        """With short headings and fewer columns, to fit a printed page."""
+        keep = [i for i, name in enumerate(self.header) if name not in without]
+        header = [_SHORT.get(self.header[i], self.header[i]) for i in keep]
+        return replace(self, header=header, rows=[[row[i] for i in keep] for row in self.rows])
+
     def brief(self) -> list[list[str]]:
         """The header and rows, cut down to what fits a terminal."""
-        keep = [i for i, name in enumerate(self.header) if name not in _DETAILS]
-        return [[_SHORT.get(self.header[i], self.header[i]) for i in keep]] + [
-            [row[i][0] for i in keep] for row in self.rows
-        ]
+        table = self.narrow(_DETAILS)
+        return [table.header, *([value for value, _ in row] for row in table.rows)]
 
 
 _DETAILS = ("P(better)", "Adjusted p")
 _MARKS = {"baseline": ">", "syllabus": "<", "both": "~"}
-_SHORT = {"Restricted mean": "Mean", "Difference": "Diff."}
+_SHORT = {"Restricted mean": "Mean", "Difference": "Diff.", "Adjusted p": "Adj. p"}
 
 
 def tabulate(
@@ -63,7 +67,10 @@ def runs_table(runs: Sequence[RunRow]) -> dict[str, list[str]]:
     """Each column of the list of runs under its heading, less those that would say nothing."""
 
     def written(values: Iterable[float | None]) -> list[str]:
-        return ["" if value is None else number(value, 6) for value in values]
+        return [
+            "" if value is None else f"{value:,.{12 if value == round(value) else 6}g}"
+            for value in values
+        ]
 
     settings = {run.setting for run in runs}
     columns = {

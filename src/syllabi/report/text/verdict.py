@@ -19,8 +19,10 @@ from syllabi.report.text.wording import (
     capitalised,
     goal,
     number,
+    over_all,
     place,
     ratio,
+    subject,
 )
 
 MOST_SEEDS_ADVISED = 100
@@ -78,7 +80,9 @@ def _overall(row: OverallRow, curves: Curves) -> str:
         claim += f" (95% interval {write(low)} to {write(high)})"
     setting = f", {SETTING_PHRASES[row.setting]}" * (len(curves.settings) > 1)
     chance = " That could be chance." * (row.result == "undecided")
-    return f"Over all {row.groups} groups{setting}, by the interquartile mean, {claim}.{chance}"
+    return (
+        f"{capitalised(over_all(row.groups))}{setting}, by the interquartile mean, {claim}.{chance}"
+    )
 
 
 def _hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
@@ -123,6 +127,8 @@ def _effects(contests: Sequence[Contest]) -> Iterator[str]:
         yield f"{doubted(ranked[0])}."
     elif ranked and ranked[0].ahead:
         yield f"the best result could be chance: {_effect(ranked[0])}."
+    elif len(ranked) == 1 and not worse and _gain(ranked[0]):
+        yield f"the baseline's lead could be chance: {_effect(ranked[0])}."
     elif ranked and not worse:
         yield f"no syllabus was ahead of the baseline {quoted(ranked[0].baseline)}."
     if worse and better:
@@ -150,7 +156,9 @@ def _effect(contest: Contest) -> str:
     else:
         value, low, high = contest.difference()
         ours, theirs = number(contest.ours.mean(), 4), number(contest.theirs.mean(), 4)
-        what = f"a mean {printable(panel.scoring.metric)} of {ours} after {horizon}"
+        named = panel.group is None and subject(panel.curves, panel.scoring)  # by the opening
+        mean = "mean" if named else f"mean {printable(panel.scoring.metric)}"
+        what = f"a {mean} of {ours} after {horizon}"
         what = f"a mean time to solve of {ours}" if panel.judges_time else what
         claim = f"had {what}, against {theirs} for {baseline}: a difference of {number(value or 0)}"
     if low is not None and high is not None and low < high:

@@ -25,6 +25,11 @@ def place(panel: Panel) -> str:
     return f"on {metric}" if metric else SETTING_PHRASES[panel.setting]
 
 
+def over_all(groups: int) -> str:
+    """`over both groups`, `over all 5 groups`."""
+    return "over both groups" if groups == 2 else f"over all {groups} groups"
+
+
 def title(setting: Setting, group: str | None, metric: str | None) -> str:
     """The heading of a table or chart."""
     if group is None:

@@ -30,6 +30,8 @@ def outcomes(panels: Sequence[Panel], palette: Palette) -> Figure:
         (_solve_times if panel.judges_time else _finals)(panel, palette, labelled=index % 2 == 0)
         for index, panel in enumerate(panels[: style.MOST_CHARTS])
     ]
+    if len(charts) == 1:
+        charts[0]["width"] = 2 * _WIDTH
     caption = " ".join(dict.fromkeys(captions[panel.judges_time] for panel in panels))
     return style.figure("runs", caption, style.in_pairs(charts))
 

@@ -137,6 +137,11 @@ def score_axis(field: str, scores: np.ndarray, scoring: Scoring, room: int) -> S
         low = float(scores.min()) - 0.04 * spread
         low = max(low, 0) if scores.min() >= 0 else low
         return position(field, {"domain": [low, top + 0.04 * spread], "nice": False}, look)
+    least = float(scores.min())
+    if scoring.solved is None and least > bend / 20:  # as a perplexity, it never nears zero
+        scale = {"type": "log", "domain": [least / 1.15, top * 1.15], "nice": False}
+        marks = named_ticks({x: number(x, 1) for x in log_ticks(least, top * 1.15, room + 3)[1:]})
+        return position(field, scale, {"title": f"{look['title']} (log scale)", **marks})
     scale = {"type": "symlog", "constant": bend, "domain": [0, top * 1.15], "nice": False}
     ticks = named_ticks({tick: number(tick, 1) for tick in log_ticks(bend, top * 1.15, room)})
     return position(field, scale, {"title": f"{look['title']} (log scale)", **ticks})

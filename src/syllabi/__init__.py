@@ -10,6 +10,7 @@ from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
 from syllabi.core.scoring import Scoring
 from syllabi.core.selection import Pick, Rows, Selection, Selector
+from syllabi.core.selection.student import RowStudent
 from syllabi.core.student import Student
 from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
 from syllabi.core.tasks import Tasks
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "Needs",
     "Pick",
+    "RowStudent",
     "Rows",
     "Scoring",
     "Selection",

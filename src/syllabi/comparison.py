@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from syllabi.core.selection import Selector
 from syllabi.core.student import Student
 from syllabi.core.syllabus import Syllabus
 from syllabi.report import Report, write_report
@@ -16,7 +17,7 @@ from syllabi.study.running import display
 from syllabi.study.running.execution import Execution
 from syllabi.study.running.progress import troubles
 
-SyllabusChoice = str | Syllabus | Mapping[str, Any]
+SyllabusChoice = str | Syllabus | Selector | Mapping[str, Any]
 
 
 def compare(

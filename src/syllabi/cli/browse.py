@@ -12,10 +12,11 @@ _NAME_WIDTH = 28
 
 
 def list_choices() -> None:
-    """List the presets, syllabuses, problems and learners, with their options."""
+    """List the presets, syllabuses, selectors, problems and learners, with their options."""
     from syllabi.benchmarks.learners import LEARNERS
     from syllabi.benchmarks.problems import PROBLEMS
     from syllabi.core.options import option_lines
+    from syllabi.selectors.catalogue import SELECTORS
     from syllabi.study.config.study import TABLES
     from syllabi.study.config.study_file import PRESETS
     from syllabi.syllabuses.catalogue import SYLLABUSES
@@ -25,8 +26,8 @@ def list_choices() -> None:
         _print_choice(name, path.read_text("utf-8").partition("\n")[0].removeprefix("# "), {})
     tables = {f"[{name}]": table for name, table in TABLES.items()}
     sections: dict[str, Mapping[str, type]]
-    sections = {"Syllabuses": SYLLABUSES, "Problems": PROBLEMS, "Learners": LEARNERS}
-    for heading, choices in (sections | {"Other tables": tables}).items():
+    sections = {"Syllabuses": SYLLABUSES, "Selectors": SELECTORS, "Problems": PROBLEMS}
+    for heading, choices in (sections | {"Learners": LEARNERS, "Other tables": tables}).items():
         print(f"\n{heading}")
         for name, kind in choices.items():
             summary = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]

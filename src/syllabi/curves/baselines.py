@@ -12,7 +12,7 @@ USUAL: dict[Setting, tuple[str, str]] = {
     "multi": ("uniform", "none"),
 }
 
-_CLASSES = {"TargetOnly": "none", "Uniform": "uniform"}
+_CLASSES = {"TargetOnly": "none", "Uniform": "uniform", "Shuffle": "uniform"}
 _CONTROLS = {"baseline", "control", "ctrl"}
 _PLAIN = {"none", "uniform", "vanilla", "shuffle", "shuffled", "shuffling", "random", "iid"}
 _PLAIN |= {"plain", "default", "standard", "proportional", "reference", "original"}

@@ -9,6 +9,7 @@ from syllabi.curves.stats.runs import RunRow, list_runs
 from syllabi.curves.stats.summary import GroupRow, SummaryRow
 from syllabi.report.sheets import write_curves, write_rows
 from syllabi.report.text.markup import as_latex, as_markdown
+from syllabi.report.text.selections import SuspectRow, accounts
 from syllabi.report.weighing import Analysis, Evidence, tables_of
 from syllabi.runlog.files import write_atomically
 
@@ -19,6 +20,7 @@ FILES = (  # besides curves.csv and figures/
     "summary.tex",
     "summary-runs.csv",
     "summary-overall.csv",
+    "suspects.csv",
 )
 
 
@@ -59,5 +61,8 @@ def _write_summaries(evidence: Evidence, out: Path) -> None:
         write_rows(out / "summary-overall.csv", OverallRow, analysis.overall)
     else:
         (out / "summary-overall.csv").unlink(missing_ok=True)  # of an earlier report with --by
+    if selections := accounts(evidence):
+        suspects = [row for account in selections for row in account.suspects]
+        write_rows(out / "suspects.csv", SuspectRow, suspects)
     for name, mark_up in ("summary.md", as_markdown), ("summary.tex", as_latex):
         write_atomically(out / name, mark_up(analysis.verdict, tables_of(analysis)).encode())

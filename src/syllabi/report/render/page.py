@@ -14,6 +14,7 @@ from syllabi.curves.stats.runs import list_runs
 from syllabi.report.render import gallery
 from syllabi.report.render.figure_files import Rendered, write_figures
 from syllabi.report.render.renderer import FORMATS
+from syllabi.report.text.selections import accounts
 from syllabi.report.text.tables import runs_table
 from syllabi.report.text.wording import UNITS
 from syllabi.report.weighing import Analysis, Evidence, tables_of
@@ -57,6 +58,7 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
             label: [(seed, r.explanation) for (own, seed), r in records.items() if own == label]
             for label in figures.maps
         },
+        "selections": accounts(evidence),
         "errors": {
             key: r.ending.error for key, r in records.items() if r.ending and r.ending.error
         },

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.scoring import Scoring, Setting
+from syllabi.core.selection import Selection, Selector
+from syllabi.core.selection.one_task import OneTask
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
 from syllabi.runlog.journal import Journal
@@ -21,16 +23,22 @@ class Job:
 
     label: str
     seed: int
-    syllabus: Syllabus
+    syllabus: Syllabus | Selector
     source: Benchmark | UserStudent
     tasks: Tasks
     training: Training
     scoring: Scoring
     settings: tuple[Setting, ...]
+    rows: int = 0  # for a selector to choose among
 
     def new_journal(self) -> Journal:
         """The journal of this run at step 0, with its curriculum."""
-        curriculum = Curriculum(self.tasks, self.syllabus, self.seed, warn_after=None)
+        rule = self.syllabus
+        curriculum = (
+            OneTask(Selection(self.rows, rule, self.training.steps, self.seed))
+            if isinstance(rule, Selector)
+            else Curriculum(self.tasks, rule, self.seed, warn_after=None)
+        )
         return Journal(curriculum, self.label, self.scoring)
 
     def start_event(self) -> Event:

@@ -11,10 +11,13 @@ from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.scoring import Scoring
+from syllabi.core.selection import Selection, Selector
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.versions import as_stored
 from syllabi.runlog.journal import versions
 from syllabi.runlog.log import FORMAT
+from syllabi.selectors.catalogue import SELECTORS
+from syllabi.selectors.catalogue import build as build_selector
 from syllabi.study.config.job import CommandJob, Job
 from syllabi.study.config.study import Entry, Study
 from syllabi.study.sources.abilities import Abilities
@@ -78,12 +81,13 @@ def make_plan(study: Study, abilities: Abilities, stored: Mapping[str, Any] | No
     syllabuses = {}
     for label, entry in study.entries.items():
         try:
-            syllabus = _syllabus(entry, abilities, scoring)
+            syllabus = _selector(entry, abilities, study) or _syllabus(entry, abilities, scoring)
             syllabuses[label] = as_stored(syllabus, stored.get("syllabuses", {}).get(label))
         except ValueError as error:
             raise InputError(f"Syllabus {label!r}: {error}") from None
+    shared = source, abilities.tasks, study.training, scoring, settings, abilities.rows or 0
     jobs = [
-        Job(label, seed, syllabus, source, abilities.tasks, study.training, scoring, settings)
+        Job(label, seed, syllabus, *shared)
         for seed in study.seeds
         for label, syllabus in syllabuses.items()
     ]
@@ -135,8 +139,28 @@ def _planned(study: Study, stored: Mapping[str, Any]) -> dict[str, int]:
     return {label: max(first, before.get(label, 0)) for label in study.entries}
 
 
+def _selector(entry: Entry, abilities: Abilities, study: Study) -> Selector | None:
+    """The entry's selector, if it is one. Those are for a RowStudent, and syllabuses for others."""
+    chooses_rows = isinstance(entry.ready, Selector) if entry.ready else entry.name in SELECTORS
+    if chooses_rows and not abilities.rows:
+        raise InputError("it chooses rows. Give a student that is a subclass of RowStudent.")
+    if not abilities.rows:
+        return None
+    if not chooses_rows:
+        raise InputError(
+            "it chooses tasks, and a RowStudent has none. Under syllabuses, list selectors: "
+            f"{listing(SELECTORS, 10)}."
+        )
+    selector: Any = entry.ready or build_selector(entry.name, entry.options)
+    Selection(abilities.rows, selector, study.training.steps)
+    measures = abilities.training_metrics is None or abilities.training_metrics >= FROM_LOSS
+    if selector.scores and not measures:
+        raise InputError("it looks at candidates first. Give the Student a measure(pick) method.")
+    return selector
+
+
 def _syllabus(entry: Entry, abilities: Abilities, scoring: Scoring) -> Syllabus:
-    syllabus = entry.ready or catalogue.build(
+    syllabus: Any = entry.ready or catalogue.build(
         entry.name,
         entry.options,
         tasks=abilities.tasks,

@@ -12,8 +12,10 @@ from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, canonical, listing, unknown
 from syllabi.core.options import Options, defaults, from_table, match, tidy_keys
+from syllabi.core.selection import Selector
 from syllabi.core.syllabus import Syllabus
 from syllabi.runlog.records import MAX_SYLLABUSES
+from syllabi.selectors.catalogue import SELECTORS
 from syllabi.study.config.seeds import parse_seeds
 from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
 from syllabi.study.sources.command import Command
@@ -35,6 +37,7 @@ TABLES: dict[str, type[Options]] = {
     "held_out": HeldOut,
     "report": ReportTable,
 }
+_RULES = {**SYLLABUSES, **SELECTORS}
 _BUILT_IN_ONLY = ("problem", "learner", "held_out")
 _NOT_FOR_COMMANDS = ("syllabuses", "student", "student_options", *_BUILT_IN_ONLY)
 _KEYS = {*_NOT_FOR_COMMANDS, "command", "arms", "seeds", "max_seeds", *TABLES}
@@ -47,7 +50,7 @@ class Entry(NamedTuple):
 
     name: str
     options: dict[str, Any]
-    ready: Syllabus | None = None
+    ready: Syllabus | Selector | None = None
 
 
 @dataclass(frozen=True)
@@ -223,20 +226,20 @@ def _labelled(items: Sequence[tuple[object, Entry]]) -> dict[str, Entry]:
 
 
 def _entry(item: object) -> tuple[object, Entry]:
-    if isinstance(item, str | Syllabus):
+    if isinstance(item, str | Syllabus | Selector):
         item = {"name": item}
     if not isinstance(item, Mapping):
         raise InputError(f"A syllabus must be a name, or a table with a name; got {item!r:.60}.")
     options = tidy_keys(item, "A syllabus")
     chosen, label = options.pop("name", None), options.pop("label", None)
-    if isinstance(chosen, Syllabus):
+    if isinstance(chosen, Syllabus | Selector):
         if options:
             raise InputError(
                 f"Give {listing(options)} to {type(chosen).__name__}(...) itself. Beside an "
                 "object, a table takes only a label."
             )
-        names = {kind: name for name, kind in SYLLABUSES.items()}
+        names = {kind: name for name, kind in _RULES.items()}
         entry = Entry(names.get(type(chosen), type(chosen).__name__), {}, chosen)
     else:
-        entry = Entry(match("syllabus", chosen, SYLLABUSES), options)
+        entry = Entry(match("syllabus", chosen, _RULES), options)
     return entry.name if label is None else label, entry

@@ -11,6 +11,7 @@ import numpy as np
 
 from syllabi.core.curriculum import NotFiniteError
 from syllabi.core.errors import InputError
+from syllabi.core.syllabus import Syllabus
 from syllabi.study.config.job import Job
 from syllabi.study.running.progress import RunProgress
 from syllabi.study.running.run_store import RunStore
@@ -88,7 +89,8 @@ def estimate_runs(jobs: list[Job], device: str) -> list[Estimate]:
         raise InputError(f"The trial run failed.\n{explain_exception(error)}") from None
     estimates = []
     for job, own in zip(jobs, trials, strict=True):
-        later = own if job.syllabus._traits.constant else hardest
+        steady = isinstance(job.syllabus, Syllabus) and job.syllabus._traits.constant
+        later = own if steady else hardest
         least, most = sorted([own.least_seconds, later.least_seconds])
         estimates.append(Estimate(least, most, own.disk_bytes))
     return estimates

@@ -12,6 +12,8 @@ from syllabi.core.curriculum import NotFiniteError
 from syllabi.core.draws import Draw, chance
 from syllabi.core.errors import InputError
 from syllabi.core.measuring import ExtraMeasures
+from syllabi.core.selection import Pick, Selection
+from syllabi.core.selection.one_task import OneTask
 from syllabi.core.student import Metrics, Purpose
 from syllabi.core.versions import check_format
 from syllabi.runlog.journal import Outcome
@@ -75,18 +77,12 @@ class Run:
         return self._slice(None)
 
     def train_step(self) -> None:
-        """Draw a task, train on it, and tell the curriculum."""
+        """Draw a task or pick rows, train on that, and give the feedback."""
         began = time.perf_counter()
-        draw = self.curriculum.sample()
-        before = self._extra.before_step(draw)
-        seed_globals(draw.seed, self.device)
-        metrics = self.student.train(draw)
-        self.journal.trained([self.job.tasks.index(draw.task)], _cost(metrics))
-        loss = metrics.get("loss", 0.0)
-        self._loss_sum += loss.detach() if isinstance(loss, torch.Tensor) else loss
-        if self.device == "cpu":
-            self._check_loss()  # on a GPU this would wait for it, so there it is left to validation
-        self.curriculum.observe(draw, **{**metrics, **before, **self._extra.after_step(draw)})
+        if isinstance(self.curriculum, OneTask):
+            self._train_on_rows(self.curriculum.selection)
+        else:
+            self._train_on_task()
         self.journal.seconds += time.perf_counter() - began
 
     def validate(self) -> None:
@@ -152,6 +148,36 @@ class Run:
     def _stops_as_solved(self) -> bool:
         solved = map(self.job.scoring.is_solved, self._best_scores.values())
         return self.job.training.stop_when_solved and all(solved)
+
+    def _train_on_rows(self, selection: Selection) -> None:
+        student: Any = self.student
+
+        def score(rows: np.ndarray) -> Any:
+            seed = chance(self.job.seed, selection.step, "candidates")[1]
+            seed_globals(seed, self.device)
+            metrics = student.measure(Pick(selection.step, rows, np.ones(len(rows), "f4"), seed))
+            self.journal.charge_forward_pass(
+                _cost({"cost": len(rows) / student.batch_size, **metrics})
+            )
+            return metrics["loss"]
+
+        pick = selection.sample(student.batch_size, score)
+        seed_globals(pick.seed, self.device)
+        metrics = student.train(pick)
+        self.journal.trained([0], _cost(metrics))
+        selection.observe(pick, loss=metrics["loss"])
+
+    def _train_on_task(self) -> None:
+        draw = self.curriculum.sample()
+        before = self._extra.before_step(draw)
+        seed_globals(draw.seed, self.device)
+        metrics = self.student.train(draw)
+        self.journal.trained([self.job.tasks.index(draw.task)], _cost(metrics))
+        loss = metrics.get("loss", 0.0)
+        self._loss_sum += loss.detach() if isinstance(loss, torch.Tensor) else loss
+        if self.device == "cpu":
+            self._check_loss()  # on a GPU this would wait for it, so there it is left to validation
+        self.curriculum.observe(draw, **{**metrics, **before, **self._extra.after_step(draw)})
 
     def _close(self, outcome: Outcome, checkpoint: Checkpoint | None, **details: Any) -> Slice:
         generalisation, example = {}, None

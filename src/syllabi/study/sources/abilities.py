@@ -4,11 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.core.draws import Draw
-from syllabi.core.errors import InputError
+from syllabi.core.errors import InputError, check_number
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.scoring import Scoring
+from syllabi.core.selection import Pick
+from syllabi.core.selection.student import RowStudent
+from syllabi.core.selection.values import per_row
 from syllabi.core.student import Student
 from syllabi.core.tasks import Tasks
 from syllabi.study.sources.user_student import UserStudent
@@ -26,6 +31,7 @@ class Abilities:
     scoring: Scoring | None
     training_metrics: frozenset[str] | None = None
     validation_metrics: frozenset[str] | None = None
+    rows: int | None = None  # of a RowStudent
 
 
 def benchmark_abilities(benchmark: Benchmark) -> Abilities:
@@ -46,7 +52,7 @@ def discover_abilities(source: UserStudent, seeds: Sequence[int], device: str) -
         raise
     except (Exception, SystemExit):
         # The runs that meet this exception will show it; the others need not suffer.
-        return Abilities(student.tasks, getattr(student, "scoring", None))
+        return Abilities(student.tasks, getattr(student, "scoring", None), rows=_rows(student))
 
 
 def abilities_of(student: Student) -> Abilities:
@@ -61,9 +67,12 @@ def abilities_of(student: Student) -> Abilities:
         )
     if not isinstance(scoring, Scoring | None):
         raise InputError(f'{name}.scoring must be like Scoring("loss", "lower"); got {scoring!r}.')
-    training = _metric_names(student.train(Draw(0, tasks[0], 1.0, 0)), f"{name}.train()")
+    rows, draw = _rows(student), trial_draw(student, 0, tasks[0])
+    training = _metric_names(trained := student.train(draw), f"{name}.train()")
     if "loss" not in training:
         raise InputError(f"{name}.train() must return a 'loss'; got {sorted(training)}.")
+    if rows:
+        per_row("loss", trained["loss"], len(draw.rows), f"{name}.train() gave")
     validation = _metric_names(student.evaluate(tasks[0]), f"{name}.evaluate()")
     if not round_trip(student.state_dict()):
         raise InputError(
@@ -75,7 +84,25 @@ def abilities_of(student: Student) -> Abilities:
         training |= FROM_LOSS
     if hasattr(getattr(student, "model", None), "parameters"):
         training |= FROM_WEIGHTS
-    return Abilities(tasks, scoring, training, validation)
+    return Abilities(tasks, scoring, training, validation, rows)
+
+
+def trial_draw(student: Student, number: int, task: Any) -> Any:
+    """A draw to try `student` on: of `task` or, for a RowStudent, a pick of some of its rows."""
+    if not isinstance(student, RowStudent):
+        return Draw(number, task, 1.0, number)
+    rows = (np.arange(student.batch_size) + number * student.batch_size) % student.rows
+    return Pick(number, rows, np.ones(len(rows), np.float32), number)
+
+
+def _rows(student: Student) -> int | None:
+    if not isinstance(student, RowStudent):
+        return None
+    name, rows = type(student).__name__, getattr(student, "rows", None)
+    check_number(name, "rows", rows, whole=True, at_least=1)
+    size = getattr(student, "batch_size", None)
+    check_number(name, "batch_size", size, whole=True, at_least=1, at_most=rows)
+    return int(student.rows)
 
 
 def _first_that_builds(source: UserStudent, seeds: Sequence[int], device: str) -> Student:

@@ -13,8 +13,10 @@ import torch
 
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, listing, unknown
+from syllabi.core.selection import Pick
+from syllabi.core.selection.values import per_row
 from syllabi.core.student import Metrics, Student
-from syllabi.study.sources.abilities import abilities_of
+from syllabi.study.sources.abilities import abilities_of, trial_draw
 from syllabi.study.sources.user_student import UserStudent
 from syllabi.study.storage.checkpoints import round_trip
 from syllabi.study.workers.machine import seed_globals
@@ -144,9 +146,9 @@ _CHECKS = (
 )
 
 
-def _draws(student: Student, first: int = 0) -> list[Draw]:
+def _draws(student: Student, first: int = 0) -> list[Draw | Pick]:
     ends = [student.tasks[0], student.tasks[-1]] * 2
-    return [Draw(number, task, 0.5, number) for number, task in enumerate(ends, first)]
+    return [trial_draw(student, number, task) for number, task in enumerate(ends, first)]
 
 
 def _train(student: Student, first: int = 0) -> list[dict[str, float]]:
@@ -161,9 +163,12 @@ def _evaluate(student: Student, seed: int = 0) -> list[dict[str, float]]:
     return [_as_floats(metrics) for metrics in results]
 
 
-def _call(method: Callable[[Draw], Metrics], draw: Draw) -> dict[str, float]:
+def _call(method: Callable[[Any], Metrics], draw: Draw | Pick) -> dict[str, float]:
     seed_globals(draw.seed, "cpu")
-    return _as_floats(method(draw))
+    metrics = dict(method(draw))
+    if isinstance(draw, Pick):
+        metrics["loss"] = per_row("loss", metrics["loss"], len(draw.rows), "A pick gave").mean()
+    return _as_floats(metrics)
 
 
 def _as_floats(metrics: Metrics) -> dict[str, float]:

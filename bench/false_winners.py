@@ -1,6 +1,6 @@
 """How often the verdict names a winner among syllabuses that do not differ.
 
-python bench/false_winners.py [logs|families] [STUDIES]
+python bench/false_winners.py [logs] [special] [families] [STUDIES]
 """
 
 import sys
@@ -58,6 +58,8 @@ CASES: list[tuple[str, Logs, Scoring, bool]] = [  # the last says whether seeds 
     ("The same grid", SAME, TIMED, False),
     ("The same grid", SAME, FINAL, False),
     ("The same grid", SAME, FINAL, True),
+]
+SPECIAL_CASES: list[tuple[str, Logs, Scoring, bool]] = [
     ("Every 100, against every 10, and stopped once solved", STOPPED, TIMED, False),
     ("Every 100, against every 10, and stopped once solved", STOPPED, TIMED, True),
     ("Three groups, and over all", replace(SAME, groups=3), FINAL, False),
@@ -120,9 +122,10 @@ def family(times: Times, speedup: float, seeds: int, studies: int) -> list[str]:
 
 
 def main(parts: list[str], studies: int) -> None:
-    if "logs" in parts:
-        header = ["Evaluations", "Compared on", "Seeds", "Named a winner"]
-        print_table(header, (false_winners(*case, studies) for case in CASES))
+    for part, cases in ("logs", CASES), ("special", SPECIAL_CASES):
+        if part in parts:
+            header = ["Evaluations", "Compared on", "Seeds", "Named a winner"]
+            print_table(header, (false_winners(*case, studies) for case in cases))
     if "families" in parts:
         header = ["Six syllabuses, ten seeds", "Named a winner", "Interval held the truth"]
         print_table(
@@ -133,4 +136,4 @@ def main(parts: list[str], studies: int) -> None:
 if __name__ == "__main__":
     counts = [int(word) for word in sys.argv[1:] if word.isdigit()]
     parts = [word for word in sys.argv[1:] if not word.isdigit()]
-    main(parts or ["logs", "families"], counts[0] if counts else 1_000)
+    main(parts or ["logs", "special", "families"], counts[0] if counts else 1_000)

@@ -167,6 +167,7 @@ def test_arms_may_stand_for_several_words_or_none(tmp_path):
         ("command", "#", "arms needs a command"),
         ("scoring", "#", "Add [scoring]"),
         ("arms", "max_seeds = 9\narms", 'goes with seeds = "auto"'),
+        ("arms", 'seeds = "atuo"\nmax_seeds = 9\narms', "got 'atuo'"),
         ('["a", "b"]', '["a"]\nseeds = "auto"', "two things to compare"),
     ],
 )

@@ -17,9 +17,10 @@ def parse_seeds(given: Mapping[str, Any], arms: int) -> tuple[tuple[int, ...], b
     """Every seed that the study may use, and whether it stops once the verdict is in."""
     seeds = given.get("seeds", DEFAULT_SEEDS)
     if not (isinstance(seeds, str) and canonical(seeds) == "auto"):
+        listed = _listed(seeds, MAX_RUNS // arms)
         if "max_seeds" in given:
             raise InputError('max_seeds goes with seeds = "auto". Set that, or remove max_seeds.')
-        return _listed(seeds, MAX_RUNS // arms), False
+        return listed, False
     if arms < 2:
         raise InputError('seeds = "auto" needs two things to compare. Add one, or give a count.')
     most = given.get("max_seeds", DEFAULT_MAX_SEEDS)

@@ -26,6 +26,13 @@ _REACH = 0.3  # a row is out of reach if its label gets less probability than th
 _MARGIN = 0.2  # nats above chance at which a row is a suspect
 _SUSPECTS_SHARE = 0.03  # of a round, so that a row which was wrongly doubted can clear itself
 
+# By a row's number of visits so far. Looking these up is faster than working them out.
+_VISITS = np.arange(256)
+_ONE_MORE = np.minimum(_VISITS + 1, 255).astype(np.uint8)
+_KEPT_OF_SUCCESS = (_VISITS > 0) * np.float32(_MEMORY)
+# A first loss may come from a model that had barely begun, so the second replaces it.
+_KEPT_OF_LOSS = (_VISITS > 1) * np.float32(_MEMORY)
+
 _MODES = {
     "opening": "It is shuffling until it has heard about the rows.",
     "shuffling": "It is shuffling, because too few rows are mastered for skipping them to help.",
@@ -54,19 +61,18 @@ class AutoSelect(Selector, Options):
         )
 
     def observe(self, state: Rows, rows: np.ndarray, losses: np.ndarray) -> None:
-        visits = state["visits"][rows]
-        state["visits"][rows] = np.minimum(visits, 254) + 1
+        visits = state["visits"].take(rows)
+        state["visits"][rows] = _ONE_MORE.take(visits)
         if state.metric == "success":
-            news, remembered = {"miss": losses}, visits > 0
+            news, kept = {"miss": losses}, _KEPT_OF_SUCCESS.take(visits)
         else:
             if (lacking := _OPENING - len(state["opening"])) > 0:
                 state["opening"] += losses[:lacking].tolist()
             bounded = np.maximum(np.minimum(losses, _MAX_LOSS), -1)
-            # A first loss may come from a model that had barely begun, so the second replaces it.
-            news, remembered = {"loss": bounded, "miss": -np.expm1(-bounded)}, visits > 1
-        kept = remembered * np.float32(_MEMORY)
+            news, kept = {"loss": bounded, "miss": -np.expm1(-bounded)}, _KEPT_OF_LOSS.take(visits)
         for name, new in news.items():
-            state[name][rows] = new + kept * (state[name][rows] - new)
+            old = state[name].take(rows).astype(np.float32)
+            state[name][rows] = (new + kept * (old - new)).astype(np.float16)
 
     def rates(self, state: Rows) -> ArrayLike:
         seen = state["visits"] > 0
@@ -78,10 +84,11 @@ class AutoSelect(Selector, Options):
             # One group of equal outcomes is weak evidence, and each further one adds to it.
             floor = np.maximum(0.3 / np.maximum(state["visits"], 1, dtype=np.float32), 0.1)
             return np.where(seen, np.clip(6 * miss * (1 - miss), floor, 1), 1)
-        state["mode"] = _mode(state, miss[seen])
+        heard = miss if seen.all() else miss[seen]
+        state["mode"] = _mode(state, heard)
         if state["mode"] not in ("focusing", "doubting"):
             return 1.0
-        miss[~seen] = miss[seen].mean()
+        miss[~seen] = heard.mean()
         trust = _trust(state) if state["mode"] == "doubting" else _reach(miss)
         miss /= min(_LEAD * (miss * trust).mean(), miss.max())
         return np.maximum(np.minimum(miss, 1, out=miss) * trust, _FLOOR)
@@ -120,9 +127,10 @@ def _chance(state: Rows) -> float | None:
 
 
 def _mode(state: Rows, misses: np.ndarray) -> str:
-    if misses.min() < -1e-3:
+    ranks = [int(share * len(misses)) for share in (0, 0.15, 0.85)]
+    least, easy, hard = np.sort(misses)[ranks]  # several times faster than np.quantile
+    if least < -1e-3:
         return "signed"
-    easy, hard = np.quantile(misses, [0.15, 0.85])
     chance = _chance(state)
     if chance is None:
         # Some residuals of a regression are small by luck, so the gap must be far wider.

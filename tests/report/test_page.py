@@ -31,7 +31,7 @@ def opened(tmp_path_factory):
         for event in "console", "pageerror", "dialog":
             page.on(event, lambda fault: faults.append(fault))
         page.on("request", lambda r: r.url.startswith((address, "data:")) or faults.append(r))
-        page.goto(address)
+        page.goto(address, timeout=120_000)
         page.wait_for_selector("body.drawn", timeout=120_000)
         yield page, faults
         browser.close()

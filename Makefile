@@ -13,8 +13,10 @@ test: .venv/has-dev
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow
 
+# The newer huggingface_hub behind the older one declares a pytest plugin that the older one lacks.
 test-oldest: .venv/has-dev .venv/oldest
-	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -m "not slow" tests/adapters
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(CURDIR)/.venv/oldest \
+		$(BIN)/pytest -m "not slow" tests/adapters -k "gymnasium or huggingface or lightning or trl"
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -11,7 +11,7 @@ from transformers.distributed import DistributedConfig
 import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import evaluating, saving, sequences, trainer
-from adapters.listening import Even, Listener
+from adapters.listening import Even, Listener, Weigher, losses_heard
 from adapters.loader_helpers import serve_pair
 from adapters.trl_toys import SIGNALS, grpo, prompts
 from syllabi.adapters.recording import Recorder
@@ -99,6 +99,15 @@ def sharded(rank, folder):
     return [gradient_norms_and_weights(), gradient_norms_and_weights(*extra)]
 
 
+def selection(rank, folder):
+    args = {"max_steps": 3, "optim": "sgd"}
+    run = toys.selecting(folder / "selection", Weigher(), model=toys.gpt(dropout=0), args=args)
+    run.train()
+    scoring = toys.selecting(folder / "selection", sy.RhoLoss([0] * 30, 2), args={"max_steps": 2})
+    scoring.train()
+    return outcome(run) | {"losses": losses_heard(run.curriculum).tolist(), "rho": outcome(scoring)}
+
+
 def seed_plus_rank(rank, folder):
     trainer(folder / "seed", sy.Uniform(), seed=rank).train()
 
@@ -123,6 +132,7 @@ if __name__ == "__main__":
         resume,
         nan_on_one_rank,
         sharded,
+        selection,
         seed_plus_rank,
         grpo_resume,
         grpo_seed_plus_rank,

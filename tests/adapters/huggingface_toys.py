@@ -89,9 +89,10 @@ def trainer(folder, syllabus, *, kind=CurriculumTrainer, seed=0, args=(), **opti
     options = {"train_dataset": sequences(), "task_of": "level", "data_collator": collate} | options
     if "model_init" not in options:
         options.setdefault("model", gpt())
+    if "curriculum" not in options:
+        options["curriculum"] = sy.Curriculum(options.pop("tasks", LEVELS), syllabus, seed)
     made = kind(
         args=TrainingArguments(str(folder), **QUIET | defaults | dict(args)),
-        curriculum=sy.Curriculum(options.pop("tasks", LEVELS), syllabus, seed),
         **options,
     )
     made.seen = []
@@ -106,6 +107,12 @@ def trainer(folder, syllabus, *, kind=CurriculumTrainer, seed=0, args=(), **opti
         without_workers = replaced(made.args, dataloader_num_workers=0)
         made.get_eval_dataloader = without_workers(made.get_eval_dataloader)
     return made
+
+
+def selecting(folder, selector, **options):
+    """As `trainer`, with a selection."""
+    selection = sy.Selection(len(LEVELS) * ROWS_PER_LEVEL, selector)
+    return trainer(folder, None, **{"curriculum": selection, "task_of": None} | options)
 
 
 def evaluating(every=2, **more):

@@ -5,6 +5,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import syllabi as sy
+from adapters.listening import Weigher, losses_heard
 from adapters.loader_helpers import TASK_OF, TASKS
 from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 
@@ -43,6 +44,30 @@ class Tiny(lightning.LightningModule):
         return [task for rows in self.seen for task in {TASK_OF[row] for row in rows}]
 
 
+class Tagger(lightning.LightningModule):
+    """Tags five tokens a row, of which 2 to 5 have labels, under `loss_of(logits, labels)`."""
+
+    def __init__(self, loss_of, dropout=0.0):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layers = torch.nn.Sequential(
+            torch.nn.Embedding(95, 8), torch.nn.Dropout(dropout), torch.nn.Linear(8, 3)
+        )
+        self.loss_of, self.seen = loss_of, []
+
+    def forward(self, rows):
+        tokens = rows[:, None] + torch.arange(5)
+        labelled = torch.arange(5) < 2 + rows[:, None] % 4
+        return self.layers(tokens), (tokens % 3).where(labelled, -100)
+
+    def training_step(self, batch, batch_idx):
+        self.seen.append(batch[0].tolist())
+        return self.loss_of(*self(batch[0]))
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
 def validation_loaders():
     # Not in the order of the tasks, so that a mix-up shows.
     return {TASKS[at]: DataLoader(TensorDataset(torch.arange(at, 12, 3)), 3) for at in (2, 0, 1)}
@@ -70,12 +95,30 @@ def fit(
     """Train, and return the module with its `curriculum` attached."""
     torch.manual_seed(seed)
     module = make_module()
-    module.curriculum = sy.Curriculum(TASKS, syllabus)
-    arguments = {"task_of": TASK_OF, "batch_size": 4, "batches_per_epoch": 16} | (loader or {})
+    selects = isinstance(syllabus, sy.Selector)
+    module.curriculum = sy.Selection(90, syllabus) if selects else sy.Curriculum(TASKS, syllabus)
+    arguments = {"batch_size": 4, "batches_per_epoch": 16} | (loader or {})
+    arguments["task_of"] = None if selects else arguments.get("task_of", TASK_OF)
     data = LightningLoader(ROWS, module.curriculum, **arguments)
     trainer = new_trainer([callback or CurriculumCallback(Tiny.loss), *callbacks], **options)
     trainer.fit(module, data, validation and validation(), ckpt_path=resume, weights_only=True)
     return module
+
+
+def select(selector, module, **options):
+    """As `fit`, with a selection."""
+    defaults = {"callback": CurriculumCallback(), "validation": None}
+    return fit(selector, make_module=lambda: module, **defaults | options)
+
+
+def selected_weights_and_losses(batch_size, **options):
+    def loss_of(logits, labels):
+        return torch.nn.functional.cross_entropy(logits[:, 0], labels[:, 0])
+
+    loader = {"batch_size": batch_size}
+    module = select(Weigher(), Tagger(loss_of), max_steps=5, loader=loader, **options)
+    weights = torch.nn.utils.parameters_to_vector(module.parameters())
+    return weights.tolist() + losses_heard(module.curriculum).tolist()
 
 
 class Listener(sy.Syllabus):

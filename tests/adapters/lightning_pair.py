@@ -6,7 +6,7 @@ from functools import partial
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import ModelParallelStrategy
 
-from adapters.lightning_helpers import Tiny, fit
+from adapters.lightning_helpers import Tiny, fit, selected_weights_and_losses
 from adapters.loader_helpers import BANDIT, GATED, SCORING, serve_pair
 from syllabi.adapters.recording import Recorder
 
@@ -34,6 +34,11 @@ def resume(rank, folder):
     return [{"rows": each.seen, "state": each.curriculum.state_dict()} for each in (whole, resumed)]
 
 
+def selection(rank, folder):
+    options = {"strategy": "ddp", "devices": 2, "accumulate_grad_batches": 2}
+    return selected_weights_and_losses(batch_size=4, **options)
+
+
 def model_parallel(rank, folder):
     class Sharded(Tiny):
         def configure_model(self):
@@ -44,4 +49,4 @@ def model_parallel(rank, folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    serve_pair(gate, resume, model_parallel)
+    serve_pair(gate, resume, selection, model_parallel)

@@ -1,6 +1,7 @@
 """Syllabuses and an example loader shared by the Gymnasium, Trainer and GRPO tests."""
 
 import importlib.util
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,3 +70,26 @@ def example(name):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@dataclass(frozen=True)
+class Weigher(sy.Selector):
+    """Weighs a row by its number, keeps every loss, and passes over rows by them, so slips show."""
+
+    spread: float = 1.0
+
+    def rates(self, state):
+        return 1 - np.nan_to_num(state["loss"] * 1_000 % 1) / 2
+
+    def weights(self, state, rows, rates):
+        return 1 + self.spread * (rows % 4 - 1)
+
+
+def losses_heard(selection):
+    """Each row's latest loss, or NaN."""
+    return selection._state["loss"]
+
+
+def suspects_found(printed):
+    """How many suspects have a wrong label, and how many there are, in an example's last line."""
+    return map(int, re.findall(r"\d+", printed.splitlines()[-1]))

@@ -6,6 +6,7 @@ import torch
 
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import levels_of, steps_of
+from adapters.listening import Weigher, losses_heard
 from adapters.loader_helpers import run_pair
 from syllabi.runlog.records import read_runs
 
@@ -64,6 +65,17 @@ def test_extra_passes_leave_the_gradients_of_fsdp2_as_they_would_have_been(resul
         feedback = measured["state"]["state"]["heard"]
         assert [each["grad_norm"] for each in feedback] == pytest.approx(plain["norms"])
         assert feedback[-1]["weight_norm_after"] == pytest.approx(np.linalg.norm(plain["weights"]))
+
+
+def test_a_selection_over_two_ranks_trains_and_hears_as_one_process_would(results, tmp_path):
+    args = {"max_steps": 3, "optim": "sgd", "per_device_train_batch_size": 4}
+    alone = toys.selecting(tmp_path, Weigher(), model=toys.gpt(dropout=0), args=args)
+    alone.train()
+    first, second = results["selection"]
+    assert first["state"] == second["state"] and first["rho"]["state"] == second["rho"]["state"]
+    assert first["rho"]["state"]["rows_scored"] == 32
+    assert first["weights"] == pytest.approx(toys.weights(alone.model).tolist(), abs=1e-6)
+    assert first["losses"] == pytest.approx(losses_heard(alone.curriculum), abs=1e-5, nan_ok=True)
 
 
 def test_a_group_that_spans_the_ranks_is_one_draw_with_all_its_rewards(results):

@@ -1,5 +1,6 @@
 import pytest
 
+from adapters.lightning_helpers import selected_weights_and_losses
 from adapters.loader_helpers import run_pair
 from syllabi.runlog.records import read_runs
 
@@ -29,6 +30,11 @@ def test_prediction_gain_keeps_the_ranks_equal_and_resumes_on_both(results):
     assert resumed["rows"] == whole["rows"][12:] and len(whole["rows"]) == 32
     assert other_resumed["rows"] == other_whole["rows"][12:] != resumed["rows"]
     assert whole["state"] == resumed["state"] == other_whole["state"] == other_resumed["state"]
+
+
+def test_a_selection_over_two_ranks_trains_and_hears_as_one_process_would(results):
+    alone = selected_weights_and_losses(batch_size=16)
+    assert results["selection"] == [pytest.approx(alone, abs=1e-5, nan_ok=True)] * 2
 
 
 def test_a_sharded_model_is_refused(results):

@@ -70,7 +70,7 @@ class CurriculumLoader:
                 "function of a batch that returns the model's loss on each of its rows."
             )
         if isinstance(self._batches, PickBatches) and score:
-            self._batches.score = torch.no_grad()(lambda batch: score(_on_device(batch)))
+            self._batches.score = torch.no_grad()(lambda batch, _: score(_on_device(batch)))
         self._pass_began = 0
         self._iterators = 0
 

@@ -190,7 +190,7 @@ class PickBatches(Batches):
     """The rows that a selection picks. A draw here is this rank's part of a pick.
 
     For a selector that looks at candidates, the adapter sets `score`, which gives each row's loss
-    in a batch. It runs in the training process, whenever the host reads ahead.
+    in a batch of so many rows. It runs in the training process, whenever the host reads ahead.
     """
 
     ledger: PickLedger
@@ -202,7 +202,7 @@ class PickBatches(Batches):
                 f"{size:,}. Build it with len(dataset), after any filtering."
             )
         super().__init__(ledger, fetcher, batch_size)
-        self.score: Callable[[Any], Any] | None = None
+        self.score: Callable[[Any, int], Any] | None = None
 
     @property
     def current(self) -> Pick:
@@ -236,7 +236,7 @@ class PickBatches(Batches):
             assert self.score is not None
             seed = chance(selection.seed, selection.step, int(part[0]))[1]
             batch = self._fetcher.one((seed, part.tolist(), None))
-            return per_row("loss", self.score(batch), len(part), "score() gave")
+            return per_row("loss", self.score(batch, len(part)), len(part), "score() gave")
 
         # Every rank scores as many batches, for a sharded model's passes are collective.
         passes = -(-len(rows) // (self.batch_size * ranks.size))

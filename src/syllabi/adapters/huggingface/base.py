@@ -9,8 +9,8 @@ import transformers.trainer
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_callback import ExportableState
 
-from syllabi.adapters._data.rows import PerRow, RowTasks, row_tasks
-from syllabi.adapters._shared.ledger import Ledger
+from syllabi.adapters._data.rows import PerRow, row_tasks
+from syllabi.adapters._shared.pick_ledger import ledger_for
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters._shared.undisturbed import replaced, undisturbed
 from syllabi.adapters.huggingface.unseen import unseen
@@ -18,6 +18,7 @@ from syllabi.adapters.huggingface.validation import Validation
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
+from syllabi.core.selection import Selection
 
 # Arguments under which the host would choose, reorder or resize the batches itself.
 _REQUIRED_ARGUMENTS = {
@@ -35,14 +36,19 @@ class TrainerBase(Trainer):
     def __init__(
         self,
         *args: Any,
-        curriculum: Curriculum,
-        task_of: PerRow,
+        curriculum: Curriculum | Selection,
+        task_of: PerRow | None = None,
         eval_task_of: PerRow | None = None,
         record: Recorder | None = None,
         **kwargs: Any,
     ) -> None:
         self.curriculum = curriculum
-        self._ledger = Ledger(curriculum, record, Ranks(), self._IN_FLIGHT_KEY)
+        self._ledger = ledger_for(curriculum, record, Ranks(), self._IN_FLIGHT_KEY)
+        self._selects = isinstance(curriculum, Selection)
+        if self._selects and not (task_of is None and eval_task_of is None):
+            raise InputError("A Selection chooses rows, and has no tasks. Remove task_of.")
+        if task_of is None and not self._selects:
+            raise InputError("A Curriculum needs each row's task. Give it as task_of=.")
         self._task_of, self._eval_task_of = task_of, eval_task_of
         self._given = [id(value) for value in (*args, *kwargs.values())]
         self._source: Any = None  # of batches
@@ -72,7 +78,7 @@ class TrainerBase(Trainer):
         if self._source is None:
             self._validation = self._plan_validation()
             self._source = self._new_source(self._tasks_of(self.train_dataset, self._task_of))
-            self.curriculum.warn_after = None
+            self._ledger.curriculum.warn_after = None
         return _Epochs(self)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
@@ -122,7 +128,7 @@ class TrainerBase(Trainer):
                     f"curriculum chooses. Leave it at {required!r}."
                 )
         if getattr(self.args, "packing", False):  # an option of TRL's SFTTrainer
-            raise InputError("Packing would join rows of different tasks. Set packing=False.")
+            raise InputError("Packing would join rows that are chosen apart. Set packing=False.")
         if self.accelerator.split_batches:
             raise InputError(
                 "A curriculum gives each process a batch of per_device_train_batch_size rows. "
@@ -135,26 +141,31 @@ class TrainerBase(Trainer):
                 "tensor, context and sequence parallelism, and launch with torchrun."
             )
 
-    def _tasks_of(self, dataset: Any, task_of: PerRow) -> RowTasks:
+    def _tasks_of(self, dataset: Any, task_of: PerRow | None) -> Any:
         if dataset is None:
             raise InputError("A curriculum needs a train_dataset to choose rows from.")
+        if task_of is None:
+            return None
         if id(dataset) not in self._given and not (isinstance(task_of, str) or callable(task_of)):
             raise InputError(
                 "The trainer has replaced the dataset that it was given, so a list of tasks may no "
                 "longer match the rows. Keep each row's task in a column, and give that name."
             )
-        return row_tasks(self.curriculum.tasks, dataset, task_of)
+        return row_tasks(self._ledger.curriculum.tasks, dataset, task_of)
 
     def _plan_validation(self) -> Validation | None:
         scoring = self._ledger.record.scoring if self._ledger.record else None
-        if not (self.curriculum.needs.validation or scoring):
+        if not (self._ledger.curriculum.needs.validation or scoring):
             return None
-        validation = Validation(self.curriculum, scoring)
+        validation = Validation(self._ledger.curriculum, scoring)
         if self.eval_dataset is None or self.args.eval_strategy == "no":
             raise InputError(
                 f"{validation.demand}, and the trainer never evaluates. Give it an eval_dataset, "
                 "and set eval_strategy='steps' and eval_steps."
             )
+        if self._selects:
+            validation.use_whole(self.eval_dataset)
+            return validation
         if isinstance(self.eval_dataset, dict):
             validation.use_entries(self.eval_dataset)
             return validation
@@ -172,11 +183,12 @@ class TrainerBase(Trainer):
     def _evaluate_task(self, task: Any, ignore_keys: Any = None, **kwargs: Any) -> dict[str, float]:
         # By name, because with persistent workers the host reuses one loader for all unnamed data.
         assert self._validation is not None
-        name, parts = self._validation.names[task], self._validation.datasets
+        name, prefix = self._validation.names[task], self._validation.prefix(task)
         model: Any = self.model_wrapped
-        with replaced(self, eval_dataset=parts), unseen(self), undisturbed(model):
-            metrics = self.evaluate(name, ignore_keys, f"eval_{name}", **kwargs)
-        return {key: value for key, value in metrics.items() if key.startswith(f"eval_{name}_")}
+        parts = replaced(self, eval_dataset=self._validation.datasets, _following=False)
+        with parts, unseen(self), undisturbed(model):
+            metrics = self.evaluate(name, ignore_keys, prefix, **kwargs)
+        return {key: value for key, value in metrics.items() if key.startswith(f"{prefix}_")}
 
     def _on_train_begin(self, saved: Any) -> None:
         step = self.state.global_step
@@ -202,15 +214,15 @@ class TrainerBase(Trainer):
         if validation and self._metrics_unchecked:
             self._metrics_unchecked = False
             if not set(validation.metrics) <= self._certain_metrics():
-                task = self.curriculum.tasks[0]
+                task = self._ledger.curriculum.tasks[0]
                 validation.score(task, self._evaluate_task(task))
 
     def _certain_metrics(self) -> set[str]:
         """The metrics that every evaluation is known to give."""
         raise NotImplementedError
 
-    def _new_source(self, task_of: RowTasks) -> object:
-        """Refuse unmet needs, and make the source of draws."""
+    def _new_source(self, task_of: Any) -> object:
+        """Make the source of draws from each row's task, which is None for a selection."""
         raise NotImplementedError
 
     def _steps_per_epoch(self) -> int:

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
-from syllabi.adapters._data.batches import Batches, batches_for
+from syllabi.adapters._data.batches import Batches, PickBatches, batches_for
 from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, SUPPLIED, Dropout, ExtraPasses
+from syllabi.adapters._data.row_losses import RowLosses, Terms
 from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows, is_hugging_face
 from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters.huggingface.base import TrainerBase
+from syllabi.adapters.huggingface.row_losses import CURE, owners_of_tokens, watching
 from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.options import match
+from syllabi.core.selection import Selection
 
 
 class CurriculumTrainer(TrainerBase):
@@ -25,6 +29,9 @@ class CurriculumTrainer(TrainerBase):
     `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
     With `mixed`, a step's rows are spread over the tasks. `dropout` is "matched" or "off" in the
     extra forward passes that some syllabuses need. All other arguments are the host's.
+
+    `curriculum` may be a `Selection`, which takes no `task_of`. It is told each row's loss, and
+    its weights are applied to the gradient.
 
     To use another kind of trainer, inherit from both, this one first:
 
@@ -36,8 +43,8 @@ class CurriculumTrainer(TrainerBase):
     def __init__(
         self,
         *args: Any,
-        curriculum: Curriculum,
-        task_of: PerRow,
+        curriculum: Curriculum | Selection,
+        task_of: PerRow | None = None,
         eval_task_of: PerRow | None = None,
         mixed: bool = False,
         dropout: Dropout = "matched",
@@ -48,6 +55,7 @@ class CurriculumTrainer(TrainerBase):
         self._losses: list[torch.Tensor] = []
         self._step_cost = 0.0
         self._grad_norm: Any = None
+        self._row_losses: RowLosses | None = None
         super().__init__(
             *args,
             curriculum=curriculum,
@@ -58,7 +66,7 @@ class CurriculumTrainer(TrainerBase):
         )
         sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
         require_needs(
-            curriculum,
+            self._ledger.curriculum,
             "a Trainer with sharded weights" if sharded else "the Trainer",
             training={"loss", "cost", "grad_norm"}
             | SUPPLIED - (FROM_WEIGHTS if sharded else set()),
@@ -76,7 +84,8 @@ class CurriculumTrainer(TrainerBase):
                 resume()  # a schedule-free optimiser evaluates at other weights
             self._passes.before_step()
         self._step_cost += _cost([inputs])
-        loss = super().training_step(model, inputs, num_items_in_batch)
+        with self._finding_row_losses(model, inputs):
+            loss = super().training_step(model, inputs, num_items_in_batch)
         self._losses.append(_unless_unlabelled(loss, num_items_in_batch))
         return loss
 
@@ -93,7 +102,7 @@ class CurriculumTrainer(TrainerBase):
     def _certain_metrics(self) -> set[str]:
         return {"loss"}
 
-    def _new_source(self, task_of: RowTasks) -> Batches:
+    def _new_source(self, task_of: RowTasks | None) -> Batches:
         dataset: Any = self.train_dataset
         collate, args = self.data_collator, self.args
         if is_hugging_face(dataset):
@@ -119,6 +128,9 @@ class CurriculumTrainer(TrainerBase):
         self._passes = ExtraPasses(
             self._source, model, self._loss_of, dropout=self._dropout, cost_of=_cost
         )
+        if isinstance(self._source, PickBatches):
+            self._row_losses = RowLosses(self._source, model, CURE)
+            self._source.score = self._score
 
     def _batches(self) -> Iterator[Any]:
         self._losses, self._step_cost = [], 0.0
@@ -127,6 +139,9 @@ class CurriculumTrainer(TrainerBase):
     def _on_optimiser_step(self) -> None:
         losses, cost, needed = self._losses, self._step_cost, self.curriculum.needs.training
         self._losses, self._step_cost = [], 0.0
+        if self._row_losses:
+            by_row = self._row_losses.of_step()
+            return self._ledger.observe(self._source.advance(), loss=by_row, cost=cost)
         if needed and self._overflowed():
             return self._ledger.skip(self._source.advance(), OVERFLOW)
         if self.is_fsdp_enabled and not FROM_LOSS.isdisjoint(needed):
@@ -135,6 +150,24 @@ class CurriculumTrainer(TrainerBase):
         loss = torch.stack(losses).sum(dtype=torch.promote_types(losses[0].dtype, torch.float32))
         metrics = self._passes.after_step(loss=loss, grad_norm=self._grad_norm, cost=cost)
         return self._ledger.observe(self._source.advance(), **metrics)
+
+    @contextmanager
+    def _finding_row_losses(self, model: Any, inputs: Any) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._row_losses:
+                owners = owners_of_tokens(inputs, self._source.batch_size)
+                terms = stack.enter_context(self._row_losses.training(len(self._losses), owners))
+                stack.enter_context(watching(self, model, terms))
+            yield
+
+    def _score(self, inputs: Any, rows: int) -> torch.Tensor:
+        def forward(terms: Terms) -> None:
+            with unseen(self), watching(self, model, terms), self.compute_loss_context_manager():
+                self.compute_loss(model, self._prepare_inputs(inputs))
+
+        assert self._row_losses is not None
+        model: Any = self.model_wrapped
+        return self._row_losses.score(rows, forward, owners_of_tokens(inputs, rows))
 
     def _overflowed(self) -> bool:
         """Whether the optimiser left the weights alone. A fused one does not tell the host."""

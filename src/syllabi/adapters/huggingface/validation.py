@@ -29,8 +29,17 @@ class Validation:
             f"Each task's validation {listing(map(repr, self.metrics))} is needed by "
             f"{' and '.join(askers)}"
         )
-        self.names: dict[Any, str] = {}
-        self.datasets: Mapping[str, Any] = {}
+        self.names: Mapping[Any, str | None] = {}
+        self.datasets: Any = {}
+
+    def prefix(self, task: Any) -> str:
+        """What the names of a task's metrics begin with."""
+        return "eval" if self.names[task] is None else f"eval_{self.names[task]}"
+
+    def use_whole(self, dataset: Any) -> None:
+        """Use the host's own evaluation, for a selection's one task."""
+        self.names = dict.fromkeys(self._curriculum.tasks)
+        self.datasets, self._host_scores_tasks = dataset, True
 
     def use_entries(self, datasets: Mapping[str, Any]) -> None:
         """Use a dict of datasets, all of which the host evaluates anyway."""
@@ -62,13 +71,13 @@ class Validation:
     ) -> dict[Any, dict[str, float]]:
         """A round for `report`, from the host's metrics and each evaluation's cost by prefix."""
         return {
-            task: self.score(task, metrics) | {"cost": costs[f"eval_{self.names[task]}"]}
+            task: self.score(task, metrics) | {"cost": costs[self.prefix(task)]}
             for task in self._wanted()
         }
 
     def score(self, task: Any, metrics: Mapping[str, float]) -> dict[str, float]:
         """The needed metrics of one task."""
-        prefix = f"eval_{self.names[task]}_"
+        prefix = f"{self.prefix(task)}_"
         given = {
             key.removeprefix(prefix): math.nan if value is None else value
             for key, value in metrics.items()

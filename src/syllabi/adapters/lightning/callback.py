@@ -1,4 +1,4 @@
-"""A curriculum in Lightning: `LightningLoader` is the data, and `CurriculumCallback` feeds back."""
+"""Feeds Lightning's training and validation back to the curriculum, and checkpoints it."""
 
 import itertools
 import math
@@ -8,71 +8,20 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from syllabi.adapters._data.batches import batches_for
+from syllabi.adapters._data.batches import PickBatches
 from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, Dropout, ExtraPasses, grad_norm
-from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters._shared import generators
-from syllabi.adapters._shared.ledger import Ledger
-from syllabi.adapters._shared.ranks import Ranks, numbers
+from syllabi.adapters._shared.ranks import numbers
 from syllabi.adapters._shared.undisturbed import replaced
 from syllabi.adapters.lightning.checks import check_trainer
+from syllabi.adapters.lightning.loader import LightningLoader
+from syllabi.adapters.lightning.selecting import Selecting
 from syllabi.adapters.lightning.validation import Validation, as_metrics
-from syllabi.adapters.recording import Recorder
-from syllabi.core.curriculum import Curriculum
-from syllabi.core.errors import InputError, check_number
+from syllabi.core.errors import InputError
 from syllabi.core.options import match
 from syllabi.core.versions import check_format
 
 FORMAT = 1
-
-
-class LightningLoader:
-    """The training data for `Trainer.fit`, with one draw per optimiser step.
-
-    `batch_size` and `batches_per_epoch` are per device and before gradient accumulation, as
-    elsewhere in Lightning. The other arguments are those of `CurriculumLoader`.
-    """
-
-    # Not a DataLoader: under DDP, Lightning would list a whole epoch of its draws and shuffle them.
-
-    def __init__(
-        self,
-        dataset: Any,
-        curriculum: Curriculum,
-        *,
-        task_of: PerRow,
-        batch_size: int,
-        batches_per_epoch: int,
-        num_workers: int = 0,
-        collate_fn: Callable[[Any], Any] | None = None,
-        mixed: bool = False,
-        record: Recorder | None = None,
-        **options: Any,
-    ) -> None:
-        check_number(
-            "LightningLoader", "batches_per_epoch", batches_per_epoch, whole=True, at_least=1
-        )
-        self.dataset = dataset
-        self.curriculum = curriculum
-        self.batches_per_epoch = batches_per_epoch
-        ledger = Ledger(curriculum, record, Ranks())
-        self._source = batches_for(
-            dataset, ledger, task_of, batch_size, mixed, num_workers, collate_fn, options
-        )
-        self._callback: CurriculumCallback | None = None
-
-    def __len__(self) -> int:
-        return self.batches_per_epoch
-
-    def __iter__(self) -> Iterator[Any]:
-        # A generator, because Lightning calls iter() before any callback can see the loader.
-        if self._callback is None:
-            raise InputError(
-                "A LightningLoader needs Trainer(callbacks=[CurriculumCallback()]), and must be "
-                "the only training loader. Give a Tuner a plain DataLoader, and outside Lightning "
-                "use CurriculumLoader."
-            )
-        yield from self._callback._epoch()
 
 
 class CurriculumCallback(Callback):
@@ -84,6 +33,9 @@ class CurriculumCallback(Callback):
     `loss_of(module, batch)` is for syllabuses that need extra forward passes. With
     `dropout="matched"` these replay the training pass's dropout, so it must give the loss that
     `training_step` does; with "off" they run in eval mode, at the cost of one more pass.
+
+    With a `Selection`, each row's loss is found in `training_step`, or that may return one loss a
+    row. `loss_of` is then for selectors that look at candidates, and may do either too.
     """
 
     def __init__(
@@ -102,6 +54,7 @@ class CurriculumCallback(Callback):
         self._global_step = 0
         self._validation_due = False
         self._reported = False
+        self._selecting: Selecting | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader = trainer.train_dataloader
@@ -111,7 +64,7 @@ class CurriculumCallback(Callback):
                 f"{type(loader).__name__}."
             )
         self._trainer, self._source, self._ledger = trainer, loader._source, loader._source.ledger
-        check_trainer(trainer, loader.curriculum, self.loss_of, self.dropout)
+        check_trainer(trainer, self._ledger.curriculum, self.loss_of, self.dropout)
         self._validation.prepare(trainer, self._source)
         self._source.micro_batches = trainer.accumulate_grad_batches
         self._resume(trainer)
@@ -121,7 +74,13 @@ class CurriculumCallback(Callback):
         self._scale = 0.0
         self._batches, self._training_on_batch = None, False
         self._loader, loader._callback = loader, self
-        loader.curriculum.warn_after = None
+        self._ledger.curriculum.warn_after = None
+        self._stop_selecting()
+        if isinstance(self._source, PickBatches):
+            self._selecting = Selecting(trainer, self._source, self.loss_of and self._loss_of_batch)
+
+    def on_exception(self, trainer: Trainer, *_: Any) -> None:
+        self._stop_selecting()
 
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: Any
@@ -180,6 +139,7 @@ class CurriculumCallback(Callback):
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._batches = None  # ends the workers
+        self._stop_selecting()
         if self._loader is not None:
             self._loader._callback = None
 
@@ -222,7 +182,8 @@ class CurriculumCallback(Callback):
     def _take_over(self, trainer: Trainer) -> None:
         """Carry on from the last fit, since `train_dataloader` builds a new loader for each."""
         last = self._loader
-        if last is None or last.curriculum is not self._ledger.curriculum:
+        loader: Any = trainer.train_dataloader
+        if last is None or last.curriculum is not loader.curriculum:
             raise InputError(
                 f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
                 "Use a checkpoint saved with CurriculumCallback, or load only the weights."
@@ -246,6 +207,8 @@ class CurriculumCallback(Callback):
             batch = next(self._batches)
             if place == 0:
                 self._passes.before_step()
+            if self._selecting:
+                self._selecting.place = place
             self._training_on_batch = True
             yield batch
 
@@ -264,6 +227,10 @@ class CurriculumCallback(Callback):
     def _end_step(self) -> None:
         source, outputs, norms, scale = self._source, self._outputs, self._norms, self._scale
         self._outputs, self._norms, self._scale = [], {}, 0.0
+        if self._selecting:
+            costs = [numbers(output, ["cost"])["cost"] for output in outputs if "cost" in output]
+            cost = {"cost": sum(costs)} if costs else {}
+            return self._ledger.observe(source.advance(), loss=self._selecting.of_step(), **cost)
         if len(outputs) < source.micro_batches:
             reason = "training_step returned None, or a resume cut the step in two"
             return self._ledger.skip(source.advance(), reason)
@@ -286,16 +253,21 @@ class CurriculumCallback(Callback):
         return scaler if scaler and scaler.is_enabled() else None
 
     def _loss(self, batches: list[Any]) -> torch.Tensor:
+        return torch.as_tensor(sum(self._loss_of_batch(batch) / len(batches) for batch in batches))
+
+    def _loss_of_batch(self, batch: Any) -> Any:
         assert self.loss_of is not None
         trainer, module = self._trainer, self._trainer.lightning_module
-        losses = []
-        for batch in batches:
-            batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
-            batch = trainer.strategy.batch_to_device(batch)
-            # `loss_of` may share code with training_step, and so log.
-            with trainer.precision_plugin.train_step_context(), replaced(module, log=_no_log):
-                losses.append(self.loss_of(module, batch) / len(batches))
-        return torch.as_tensor(sum(losses))
+        batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
+        batch = trainer.strategy.batch_to_device(batch)
+        # `loss_of` may share code with training_step, and so log, and return a dict.
+        with trainer.precision_plugin.train_step_context(), replaced(module, log=_no_log):
+            return as_metrics(self.loss_of(module, batch)).get("loss", math.nan)
+
+    def _stop_selecting(self) -> None:
+        if self._selecting:
+            self._selecting.stop()
+        self._selecting = None
 
     def _is_fitting(self, trainer: Trainer) -> bool:
         started = self._loader is not None and self._loader._callback is self

@@ -10,7 +10,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import extract_batch_size
 
-from syllabi.adapters._data.batches import Batches
+from syllabi.adapters._data.batches import Batches, PickBatches
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.errors import InputError, listing
 
@@ -29,8 +29,8 @@ class Validation:
         self._names: list[str] = []
         self._tasks: dict[int, Any] = {}  # by dataloader_idx
         self._previews: dict[int, list[str]] = {}
-        self._sums: defaultdict[int, Any] = defaultdict(Counter)
-        self._rows: Counter[int] = Counter()
+        self._sums: defaultdict[Any, Any] = defaultdict(Counter)
+        self._rows: Counter[Any] = Counter()
         self._has_scored = False
 
     @property
@@ -52,21 +52,11 @@ class Validation:
         if not self._names:
             return
         loaders = _loaders(trainer)
-        if not isinstance(loaders, Mapping) or len(loaders) != len(
-            CombinedLoader(loaders).flattened
-        ):
-            raise InputError(
-                f"{self._user} needs {listing(map(repr, self._names))} from validation by task. "
-                "Write validation_step, give the validation loaders as {task: loader}, and keep "
-                "limit_val_batches above 0."
-            )
-        self._tasks = {at: task for at, task in enumerate(loaders) if task in curriculum.tasks}
-        missing = [repr(task) for task in curriculum.tasks if task not in loaders]
-        if missing and (curriculum.needs.validation or not self._tasks):
-            raise InputError(
-                f"{self._user} needs validation of {listing(missing)}, and the loaders are named "
-                f"{listing(map(repr, loaders))}. Give one for each task, as {{task: loader}}."
-            )
+        if isinstance(source, PickBatches) and loaders is not None:
+            count = len(CombinedLoader(loaders).flattened)
+            self._tasks = dict.fromkeys(range(count), curriculum.tasks[0])
+        else:
+            self._pair(loaders)
         for loader, names in self._previews.items():
             if loader in self._tasks:
                 self._require(names)
@@ -87,10 +77,11 @@ class Validation:
         except MisconfigurationException:  # a batch with no tensor in it
             rows = source.batch_size
         values = numbers(metrics, [*self._names, "cost"])
-        self._rows[loader] += rows
-        self._sums[loader]["cost"] += values.pop("cost", rows / source.rows_per_draw)
+        task = self._tasks[loader]
+        self._rows[task] += rows
+        self._sums[task]["cost"] += values.pop("cost", rows / source.rows_per_draw)
         for name, value in values.items():
-            self._sums[loader][name] += value * rows
+            self._sums[task][name] += value * rows
 
     def scores(self) -> dict[Any, dict[str, float]]:
         """The round's means by task, and each task's whole `cost`."""
@@ -99,12 +90,30 @@ class Validation:
         self._has_scored = True
         unscored = dict.fromkeys(self._names, math.nan) | {"cost": 0.0}
         return dict.fromkeys(self._tasks.values(), unscored) | {
-            self._tasks[loader]: {
-                name: total if name == "cost" else total / self._rows[loader]
+            task: {
+                name: total if name == "cost" else total / self._rows[task]
                 for name, total in sums.items()
             }
-            for loader, sums in self._sums.items()
+            for task, sums in self._sums.items()
         }
+
+    def _pair(self, loaders: Any) -> None:
+        curriculum = self._source.ledger.curriculum
+        if not isinstance(loaders, Mapping) or len(loaders) != len(
+            CombinedLoader(loaders).flattened
+        ):
+            raise InputError(
+                f"{self._user} needs {listing(map(repr, self._names))} from validation by task. "
+                "Write validation_step, give the validation loaders as {task: loader}, and keep "
+                "limit_val_batches above 0."
+            )
+        self._tasks = {at: task for at, task in enumerate(loaders) if task in curriculum.tasks}
+        missing = [repr(task) for task in curriculum.tasks if task not in loaders]
+        if missing and (curriculum.needs.validation or not self._tasks):
+            raise InputError(
+                f"{self._user} needs validation of {listing(missing)}, and the loaders are named "
+                f"{listing(map(repr, loaders))}. Give one for each task, as {{task: loader}}."
+            )
 
     def _require(self, returned: list[str]) -> None:
         if missing := [name for name in self._names if name not in returned]:

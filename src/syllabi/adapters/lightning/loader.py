@@ -1,0 +1,62 @@
+"""The training data that Lightning is given."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from syllabi.adapters._data.batches import batches_for
+from syllabi.adapters._data.rows import PerRow
+from syllabi.adapters._shared.pick_ledger import ledger_for
+from syllabi.adapters._shared.ranks import Ranks
+from syllabi.adapters.recording import Recorder
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.errors import InputError, check_number
+from syllabi.core.selection import Selection
+
+
+class LightningLoader:
+    """The training data for `Trainer.fit`, with one draw per optimiser step.
+
+    `batch_size` and `batches_per_epoch` are per device and before gradient accumulation, as
+    elsewhere in Lightning. The other arguments are those of `CurriculumLoader`.
+    """
+
+    # Not a DataLoader: under DDP, Lightning would list a whole epoch of its draws and shuffle them.
+
+    def __init__(
+        self,
+        dataset: Any,
+        curriculum: Curriculum | Selection,
+        *,
+        task_of: PerRow | None = None,
+        batch_size: int,
+        batches_per_epoch: int,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        mixed: bool = False,
+        record: Recorder | None = None,
+        **options: Any,
+    ) -> None:
+        check_number(
+            "LightningLoader", "batches_per_epoch", batches_per_epoch, whole=True, at_least=1
+        )
+        self.dataset = dataset
+        self.curriculum = curriculum
+        self.batches_per_epoch = batches_per_epoch
+        ledger = ledger_for(curriculum, record, Ranks())
+        self._source = batches_for(
+            dataset, ledger, task_of, batch_size, mixed, num_workers, collate_fn, options
+        )
+        self._callback: Any = None  # the CurriculumCallback, while it fits
+
+    def __len__(self) -> int:
+        return self.batches_per_epoch
+
+    def __iter__(self) -> Iterator[Any]:
+        # A generator, because Lightning calls iter() before any callback can see the loader.
+        if self._callback is None:
+            raise InputError(
+                "A LightningLoader needs Trainer(callbacks=[CurriculumCallback()]), and must be "
+                "the only training loader. Give a Tuner a plain DataLoader, and outside Lightning "
+                "use CurriculumLoader."
+            )
+        yield from self._callback._epoch()

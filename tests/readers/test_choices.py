@@ -233,3 +233,15 @@ def test_curves_are_copied_out_but_never_over_a_file_of_the_users(tmp_path):
     assert (tmp_path / "taken/curves.csv").read_text() == "mine"
     assert not (tmp_path / "logs/curves.csv").exists()
     assert only(tmp_path / "logs") == {1: 2, 2: 1}
+
+
+def test_the_first_sentence_points_to_a_column_that_was_pooled(tmp_path):
+    rows = [
+        f"{env},{arm},{seed},{step},{1 / (1 + step * (1 + seed / 9))}"
+        for env, seeds in {"maze": range(3), "keys": range(3, 6)}.items()
+        for arm in ("uniform", "staged")
+        for seed in seeds
+        for step in range(4)
+    ]
+    (tmp_path / "both.csv").write_text("\n".join(["env,syllabus,seed,step,target", *rows]))
+    assert "so give --by env" in sy.analyse(tmp_path / "both.csv", solved_below=0.3).verdict[0]

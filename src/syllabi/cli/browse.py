@@ -27,7 +27,8 @@ def list_choices() -> None:
     tables = {f"[{name}]": table for name, table in TABLES.items()}
     sections: dict[str, Mapping[str, type]]
     sections = {"Syllabuses": SYLLABUSES, "Selectors": SELECTORS, "Problems": PROBLEMS}
-    for heading, choices in (sections | {"Learners": LEARNERS, "Other tables": tables}).items():
+    sections["Learners"], sections["Other tables"] = LEARNERS, tables
+    for heading, choices in sections.items():
         print(f"\n{heading}")
         for name, kind in choices.items():
             summary = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]

@@ -65,6 +65,7 @@ class Curves:
     notes: Sequence[str] = ()
     seeds_option: str | None = None  # how to ask for more seeds, if this is a study
     grouped_by: str | None = None  # the column that gave each run its group
+    pooled_over: str | None = None  # a column in which the runs differ, though it is not used
     max_seeds: int | None = None  # if seeds 0, 1, 2 and on were added until the verdict was in
 
     @cached_property

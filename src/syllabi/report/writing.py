@@ -61,7 +61,7 @@ def _write_summaries(evidence: Evidence, out: Path) -> None:
         write_rows(out / "summary-overall.csv", OverallRow, analysis.overall)
     else:
         (out / "summary-overall.csv").unlink(missing_ok=True)  # of an earlier report with --by
-    if selections := accounts(evidence):
+    if selections := accounts(evidence.folder):
         suspects = [row for account in selections for row in account.suspects]
         write_rows(out / "suspects.csv", SuspectRow, suspects)
     for name, mark_up in ("summary.md", as_markdown), ("summary.tex", as_latex):

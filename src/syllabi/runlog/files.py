@@ -24,14 +24,14 @@ def file_name(label: str) -> str:
     return f"{slug}_{hashlib.sha256(label.encode()).hexdigest()[:8]}"
 
 
-def as_text(content: bytes | Iterable[bytes]) -> str:
+def as_text(content: bytes) -> str:
     """A file's text, whether it is in UTF-8, UTF-16, UTF-32 or Windows-1252."""
     from bs4 import UnicodeDammit
 
     # It tries encodings in order, where statistical detectors misread short files. A file's last
     # character is ASCII more surely than its first, and shows UTF-16 that has no byte order mark.
     encodings = [json.detect_encoding(content[-2:]), "cp1252"]
-    return UnicodeDammit(content or "", user_encodings=encodings).unicode_markup or ""
+    return UnicodeDammit(content or b"", user_encodings=encodings).unicode_markup or ""
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:

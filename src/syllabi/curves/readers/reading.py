@@ -64,7 +64,8 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
         logs = [replace(log, metrics=[m for m in log.metrics if m != "compute"]) for log in logs]
         notes.append("There is no verdict on compute, because only some runs passed a cost.")
     named = naming.identify(logs, request.by)
-    notes += _on_naming(named) + ([] if request.by else _on_groups(named))
+    pooled_over, pooling = (None, []) if request.by else _on_groups(named)
+    notes += _on_naming(named) + pooling
     scores = _same_scores(named, request)
     runs: dict[tuple[str | None, str, Seed], tuple[Run, Named]] = {}
     remarks = defaultdict(list)
@@ -89,7 +90,7 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
         )
     curves = _table([run for run, _ in runs.values()], logs, notes, request.by)
     return Reading(
-        curves,
+        replace(curves, pooled_over=pooled_over),
         [name for name in scores if name.casefold() not in SETTINGS],
         [log.scoring for log in logs if log.scoring],
         all(log.arm for log in logs),
@@ -168,7 +169,7 @@ def _on_naming(named: Sequence[Named]) -> list[str]:
     return [f"Arms were taken from the runs' {source}. If that is wrong, {cure}."]
 
 
-def _on_groups(named: Sequence[Named]) -> list[str]:
+def _on_groups(named: Sequence[Named]) -> tuple[str | None, list[str]]:
     """Point to `--by` where several environments are about to be pooled, or set against another."""
     logs, names = [one.log for one in named], [one.name for one in named]
     told = all(log.arm or log.label for log in logs)
@@ -179,8 +180,8 @@ def _on_groups(named: Sequence[Named]) -> list[str]:
             differ = f"These runs differ in {by} ({series(dict.fromkeys(values), most=5)})"
             if not told:
                 raise InputError(f"{differ}. Give --by {by}, or only the logs of one {by}.")
-            return [f"{differ}, and are pooled here. Give --by {by} for a verdict on each."]
-    return []
+            return by, [f"{differ}, and are pooled here. Give --by {by} for a verdict on each."]
+    return None, []
 
 
 def _relaunched(

@@ -59,7 +59,7 @@ def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list
         given[label].append(frame_sheet(source, name) if is_frame(source) else source)
     notes: list[str] = []
     unlabelled = _read_sources(given.pop(None, []), request, notes)
-    inner = {log: name for log in unlabelled if (name := log.name or log.arm)}
+    inner = {log: own for log in unlabelled if (own := log.name or log.arm)}
     labelled: dict[object, Log] = {}
     for label, some in given.items():
         picked, paths = [], []

@@ -58,7 +58,7 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
             label: [(seed, r.explanation) for (own, seed), r in records.items() if own == label]
             for label in figures.maps
         },
-        "selections": accounts(evidence),
+        "selections": accounts(evidence.folder),
         "errors": {
             key: r.ending.error for key, r in records.items() if r.ending and r.ending.error
         },

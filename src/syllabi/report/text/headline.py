@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from syllabi.curves.phrases import count, quoted, series
+from syllabi.curves.phrases import count, printable, quoted, series
 from syllabi.curves.readers.metrics import direction
 from syllabi.curves.stats import inference
 from syllabi.curves.stats.comparisons import Contest, contests_in
@@ -120,7 +120,7 @@ def _undecided(curves: Curves, judgement: Judgement, basis: str) -> str:
         for label in (contest.baseline, contest.syllabus)
         if len(contest.panel.copies[label]) >= max(2, len(contest.panel.runs[label]) / 2)
     )
-    if copied:
+    if copied and not curves.pooled_over:  # one seed may look alike in two environments
         return (
             f"No winner {basis}: the runs of {series(map(quoted, copied))} are copies, so their "
             "seeds add no evidence"
@@ -145,6 +145,8 @@ def _undecided(curves: Curves, judgement: Judgement, basis: str) -> str:
 
 
 def _caveats(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
+    if by := printable(curves.pooled_over or ""):
+        yield f"runs that differ in {by} are pooled, so give --by {by}"
     diverged = []
     for label in curves.labels:
         states = [run.state for run in curves.runs if run.syllabus == label]

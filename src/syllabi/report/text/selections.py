@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from syllabi.curves.phrases import count, printable, series
-from syllabi.report.weighing import Evidence
+from syllabi.curves.readers.run_folder import Folder
 
 _SUSPECTS_SHOWN = 20
 
@@ -29,10 +29,10 @@ class Account(NamedTuple):
     suspects: list[SuspectRow]
 
 
-def accounts(evidence: Evidence) -> list[Account]:
+def accounts(folder: Folder | None) -> list[Account]:
     """An account of each arm that chose rows."""
     endings: dict[str, list[Mapping[str, Any]]] = {}
-    for (label, _), record in (evidence.folder.records if evidence.folder else {}).items():
+    for (label, _), record in (folder.records if folder else {}).items():
         if record.ending and record.ending.selection:
             endings.setdefault(label, []).append(record.ending.selection)
     return [_account(label, runs) for label, runs in endings.items()]

@@ -94,9 +94,9 @@ def _key_columns(sheet: Sheet, request: Request) -> dict[str, str]:
     for ours, usual in ("syllabus", ARMS), ("seed", ["seed"]), ("name", NAMES), ("step", STEPS):
         if ours == "name" and {"syllabus", "seed"} <= keys.keys():
             continue
-        found = (heading for name in usual if (heading := sheet.find(name)) not in taken)
-        if heading := given.get(ours) or next(filter(None, found), None):
-            keys[ours] = heading
+        found = (each for each in map(sheet.find, usual) if each not in taken)
+        if chosen := given.get(ours) or next(filter(None, found), None):
+            keys[ours] = chosen
     if "syllabus" in keys and "name" in keys:
         keys["seed"] = keys.pop("name")
     if "step" not in keys:
@@ -131,6 +131,7 @@ class _Table:
                 raise CellError(axis, int(row), "must be a finite number, 0 or more. Correct it")
         self.runs = self._group(cells, len(lines))
         if "syllabus" in keys and self.runs:
+            by_seed: dict[tuple[str, Seed], np.ndarray]
             by_seed = {(str(k[0]), str(k[1:])): rows for k, rows in self.runs.items()}
             doubts = check_labels(by_seed, keys["syllabus"], self.numbers[self.step], lines)
             self.notes += [doubt.removesuffix(".") for doubt in doubts]

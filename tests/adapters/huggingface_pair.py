@@ -13,7 +13,8 @@ from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import evaluating, saving, sequences, trainer
 from adapters.listening import Even, Listener, Weigher, losses_heard
 from adapters.loader_helpers import serve_pair
-from adapters.trl_toys import SIGNALS, grpo, prompts
+from adapters.trl_toys import SIGNALS, Weighing, grpo, prompts
+from adapters.trl_toys import selecting as grpo_selecting
 from syllabi.adapters.recording import Recorder
 
 # One row a rank in each micro-batch, so that a group of four spans both.
@@ -121,6 +122,16 @@ def grpo_resume(rank, folder):
     return whole_and_resumed(build, folder / "grpo" / "checkpoint-2")
 
 
+def grpo_selection(rank, folder):
+    args = {"max_steps": 3, "per_device_train_batch_size": 3, "scale_rewards": "none"}
+    run = grpo_selecting(folder / "picks", Weighing(), args=args)  # the middle group spans both
+    run.train()
+    return outcome(run) | {
+        "advantages": run.advantages,
+        "loss": run.curriculum._state["loss"].tolist(),
+    }
+
+
 def grpo_seed_plus_rank(rank, folder):
     grpo(folder / "seed", sy.Uniform(), seed=rank).train()
 
@@ -135,5 +146,6 @@ if __name__ == "__main__":
         selection,
         seed_plus_rank,
         grpo_resume,
+        grpo_selection,
         grpo_seed_plus_rank,
     )

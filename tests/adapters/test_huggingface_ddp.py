@@ -89,6 +89,19 @@ def test_a_group_that_spans_the_ranks_is_one_draw_with_all_its_rewards(results):
     assert (halves[0][..., 1] != halves[1][..., 1]).any()
 
 
+def test_ranks_share_a_pick_of_prompts_its_weights_and_its_feedback(results):
+    first, second = ranks = results["grpo_selection"]
+    assert first["state"] == second["state"]
+    scored = np.concatenate([np.reshape(rank["scored"], (3, 6, 3)) for rank in ranks], axis=1)
+    rows, rewards, _ = np.moveaxis(scored.reshape(9, 4, 3), -1, 0)
+    assert (rows == rows[:, :1]).all()
+    assert [first["loss"][int(row)] for row in rows[:, 0]] == (1 - rewards.mean(1)).tolist()
+    weighted = rows % 3 * (rewards - rewards.mean(1, keepdims=True))
+    used = [zip(np.ravel(rank["rows"]), rank["advantages"], strict=True) for rank in ranks]
+    assert sorted([*used[0], *used[1]]) == sorted(zip(rows.flat, weighted.flat, strict=True))
+    assert weighted.any()
+
+
 @pytest.mark.parametrize("scenario", ["seed_plus_rank", "grpo_seed_plus_rank"])
 def test_ranks_with_different_seeds_are_both_stopped(results, scenario):
     assert all("seed was 0 and is now 1" in error for error in results[scenario])

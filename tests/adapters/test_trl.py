@@ -9,7 +9,16 @@ import syllabi as sy
 from adapters import huggingface_toys as toys
 from adapters.huggingface_toys import LEVELS, evaluating, levels_of, saving
 from adapters.listening import Listener, example, from_catalogue, heard, rounds
-from adapters.trl_toys import GROUP, SIGNALS, groups_of, grpo, prompts, starts_even
+from adapters.trl_toys import (
+    GROUP,
+    SIGNALS,
+    Weighing,
+    groups_of,
+    grpo,
+    prompts,
+    selecting,
+    starts_even,
+)
 from syllabi.adapters.recording import Recorder
 from syllabi.runlog.records import read_runs
 from syllabi.syllabuses.catalogue import SYLLABUSES
@@ -210,6 +219,12 @@ def test_the_example_runs_and_resumes(tmp_path, capsys):
     assert (record.ending.step, record.draws.sum()) == (2, 4)
 
 
+def test_the_example_of_a_selection_runs(tmp_path, capsys):
+    options = ["--model", toys.saved_gpt(tmp_path / "model"), "--out", str(tmp_path / "out")]
+    example("trl_selection").main([*options, "--steps", "1"])
+    assert "Round 1 has all 40 rows" in capsys.readouterr().out.splitlines()[-1]
+
+
 def test_the_examples_prompts_are_at_their_stated_levels():
     recipe = example("trl_grpo")
     for row in recipe.prompts(sy.Tasks.grid(num_terms=[0, 2], num_digits=[0, 1]), per_task=3):
@@ -226,3 +241,108 @@ def test_the_example_steers_on_smollm2(tmp_path):
     (record,) = read_runs(tmp_path)
     assert record.draws.sum() == 8
     assert record.curves["distance_from_uniform"][-1] > 0
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_each_generation_is_one_pick_with_its_weights_and_each_prompts_success(tmp_path, schedule):
+    args = SCHEDULES[schedule] | {"max_steps": 12, "scale_rewards": "none"}
+    run = selecting(tmp_path, Weighing(), args=args, record=Recorder(tmp_path))
+    run.train()
+    groups, size = groups_of(run.scored), run.args.generation_batch_size // GROUP
+    twin, advantages = sy.Selection(30, Weighing()), Counter()
+    for at in range(0, len(groups), size):
+        rows, rewards, _ = zip(*groups[at : at + size], strict=True)
+        pick = twin.sample(size)
+        assert pick.rows.tolist() == list(rows)
+        twin.observe(pick, success=np.mean(rewards, axis=1))
+    assert run.curriculum.state_dict() == twin.state_dict()
+    for row, rewards, _ in groups:
+        weighted = [(row, row % 3 * (reward - np.mean(rewards))) for reward in rewards]
+        advantages.update(weighted * run.args.num_iterations)
+    assert Counter(zip(np.ravel(run.seen), run.advantages, strict=True)) == advantages
+    assert any(advantage for _, advantage in advantages)
+    (record,) = read_runs(tmp_path)
+    assert record.curves["compute"][-1] == sum(tokens for _, _, tokens in groups)
+
+
+def test_prompts_that_teach_nothing_get_fewer_rollouts_and_all_return(tmp_path):
+    def only_medium_is_mixed(level, **columns):
+        return [{"easy": 1, "medium": at % 2, "hard": 0}[each] for at, each in enumerate(level)]
+
+    args = {"max_steps": 22, "per_device_train_batch_size": 20, "logging_steps": 11}
+    run = selecting(tmp_path, sy.AutoSelect(), reward=only_medium_is_mixed, args=args)
+    run.train()
+    later = [row for row, _, _ in groups_of(run.scored)][30:]
+    assert np.mean([row // 10 == 1 for row in later]) > 0.65
+    assert set(later) == set(range(30))
+    assert {"nearly always solved", "nearly never solved"} == set(run.curriculum.passed_over())
+    assert 1 / 3 <= run.state.log_history[1]["curriculum/share_of_rows"] < 0.6
+
+
+def test_prompts_that_cannot_be_judged_are_left_out_of_their_pick(tmp_path):
+    def skips_easy(level, **columns):
+        return [None if each == "easy" else 1 for each in level]
+
+    args = {"max_steps": 1, "per_device_train_batch_size": 60, "logging_steps": 1}
+    run = selecting(tmp_path, Weighing(), reward=skips_easy, args=args)
+    with pytest.warns(UserWarning, match="success=nan for row"):
+        run.train()
+    assert np.isnan(run.curriculum._state["loss"]).tolist() == [True] * 10 + [False] * 20
+    assert run.state.log_history[0]["curriculum/skipped"] == 1
+
+
+@pytest.mark.parametrize(("schedule", "every"), [("two generations a step", 2), ("out of step", 3)])
+def test_a_resumed_selection_reaches_the_same_weights_and_record(tmp_path, schedule, every):
+    def run(checkpoint=None):
+        args = SCHEDULES[schedule] | evaluating(every, max_steps=3 * every) | saving(every)
+        record = Recorder(tmp_path, scoring=sy.Scoring("success", "higher"), every=1)
+        options = {"train_dataset": prompts(2), "eval_dataset": prompts(1), "record": record}
+        made = selecting(tmp_path, sy.InfoBatch(), args=args, **options)
+        made.train(resume_from_checkpoint=checkpoint)
+        (record,) = read_runs(tmp_path)
+        return made, [record.curves[name].tolist() for name in ("compute", "multi")]
+
+    whole, whole_record = run()
+    resumed, resumed_record = run(str(tmp_path / f"checkpoint-{every}"))
+    assert resumed.seen == whole.seen[2 * every :]
+    assert resumed.curriculum.state_dict() == whole.curriculum.state_dict()
+    assert torch.equal(toys.weights(resumed.model), toys.weights(whole.model))
+    np.testing.assert_equal(resumed_record, whole_record)
+    assert whole_record[1][-1] == whole.state.log_history[-2]["eval_success"]
+
+
+def test_a_pick_that_a_run_ended_within_is_taken_up_again_and_counted_once(tmp_path):
+    def run(steps, checkpoint=None, **changes):
+        args = {"steps_per_generation": 4, "max_steps": steps} | saving(2) | changes
+        made = selecting(tmp_path, sy.AutoSelect(), args=args)
+        made.train(resume_from_checkpoint=checkpoint and str(tmp_path / checkpoint))
+        return made
+
+    stopped, resumed = run(3), run(6, "checkpoint-3")
+    before, after = ([row for row, _, _ in groups_of(each.scored)] for each in (stopped, resumed))
+    assert after[:4] == before[4:]
+    assert resumed.curriculum._state["visits"].sum() == len(set(before + after)) == 12
+    with pytest.raises(sy.InputError, match="had 4 prompts a generation, and this one has 8"):
+        run(6, "checkpoint-3", num_generations=2)
+
+
+def test_a_shuffle_needs_no_success(tmp_path):
+    run = selecting(tmp_path, sy.Shuffle(), success=None, train_dataset=prompts(2))
+    run.train()
+    assert len({row for row, _, _ in groups_of(run.scored)[:6]}) == 6
+
+
+@pytest.mark.parametrize(
+    ("selector", "options", "message"),
+    [
+        (sy.AutoSelect(), {"success": None}, "Say what counts as success"),
+        (sy.SelectiveBackprop(), {}, "Use AutoSelect"),
+        (sy.AutoSelect(), {"task_of": "level"}, "Remove task_of"),
+        (sy.AutoSelect(), {"size": 29}, "is for 29 rows, and the dataset has 30"),
+        (sy.AutoSelect(), {"args": {"steps_per_generation": 31}}, "lower generation_batch_size"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_selection_that_cannot_be_honoured_is_refused(tmp_path, selector, options, message):
+    with pytest.raises(sy.InputError, match=message):
+        selecting(tmp_path, selector, **options).train()

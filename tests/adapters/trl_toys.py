@@ -1,5 +1,7 @@
 """A tiny GRPO run in which each prompt is its own row number."""
 
+from dataclasses import dataclass
+
 from datasets import Dataset
 from trl import GRPOConfig
 
@@ -48,22 +50,43 @@ def grpo(folder, syllabus, *, reward=starts_even, seed=0, args=(), **options):
             made.scored += zip(map(int, prompts), rewards, lengths, strict=True)
         return rewards
 
+    if "curriculum" not in options:
+        options = {
+            "curriculum": sy.Curriculum(LEVELS, syllabus, seed),
+            "task_of": "level",
+        } | options
     made = Watched(
         gpt(DIGITS),
         reward_funcs=[judge, *options.pop("more_rewards", [])],
         args=GRPOConfig(str(folder), **QUIET | defaults | dict(args)),
         processing_class=tokenizer(DIGITS),
-        curriculum=sy.Curriculum(LEVELS, syllabus, seed),
-        **{"train_dataset": prompts(), "task_of": "level", "success": "judge"} | options,
+        **{"train_dataset": prompts(), "success": "judge"} | options,
     )
-    made.scored, made.seen = [], []
+    made.scored, made.seen, made.advantages = [], [], []
     return made
+
+
+def selecting(folder, selector, *, size=None, seed=0, **options):
+    size = size or len(options.get("train_dataset", prompts()))
+    return grpo(folder, None, curriculum=sy.Selection(size, selector, seed=seed), **options)
+
+
+@dataclass(frozen=True)
+class Weighing(sy.Selector):
+    """Weighs a row by its number, and keeps each row's latest failure rate."""
+
+    def rates(self, state):
+        return 1.0
+
+    def weights(self, state, rows, rates):
+        return rows % 3
 
 
 class Watched(CurriculumGRPOTrainer):
     def compute_loss(self, model, inputs, *args, **kwargs):
         if self.model.training:
             self.seen.append([10 * tens + units for tens, units in inputs["prompt_ids"].tolist()])
+            self.advantages += inputs["advantages"].tolist()
         return super().compute_loss(model, inputs, *args, **kwargs)
 
 

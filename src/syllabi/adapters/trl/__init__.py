@@ -1,4 +1,4 @@
-"""A curriculum over the prompts of TRL's `GRPOTrainer`."""
+"""A curriculum or a selection over the prompts of TRL's `GRPOTrainer`."""
 
 from syllabi.adapters._shared.hosts import require_host
 

@@ -1,4 +1,4 @@
-"""A curriculum over the prompts of TRL's `GRPOTrainer`."""
+"""A curriculum or a selection over the prompts of TRL's `GRPOTrainer`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,16 +9,23 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from syllabi.adapters._data.rows import PerRow, RowTasks, count_rows
 from syllabi.adapters._shared.hosts import require_needs
+from syllabi.adapters._shared.pick_ledger import PickLedger
 from syllabi.adapters.huggingface.base import TrainerBase
 from syllabi.adapters.recording import Recorder
-from syllabi.adapters.trl.groups import METRICS, PromptGroups
+from syllabi.adapters.trl.groups import METRICS, DrawnGroups, PickedGroups, PromptGroups
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, unknown
+from syllabi.core.selection import Selection
+
+_GIVE_SUCCESS = "Say what counts as success, with success=."
+_USE_REWARDS = "Use a syllabus that learns from rewards, such as Learnability('abs_advantage')."
 
 
 class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
-    """A `GRPOTrainer` that makes one draw per prompt, and feeds its group's rewards back.
+    """A `GRPOTrainer` that chooses its prompts, and feeds each group's rewards back.
 
+    `curriculum` is a `Selection`, which picks among the prompts by their `success`, or a
+    `Curriculum`, which draws a task for each prompt.
     `task_of` gives each prompt's task: a column's name, a function of the row, or a list.
     `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
     `success` is the name of a reward function, or a function of a completion's total reward. It
@@ -30,8 +37,8 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
     def __init__(
         self,
         *args: Any,
-        curriculum: Curriculum,
-        task_of: PerRow,
+        curriculum: Curriculum | Selection,
+        task_of: PerRow | None = None,
         eval_task_of: PerRow | None = None,
         success: str | Callable[[float], SupportsFloat] | None = None,
         record: Recorder | None = None,
@@ -42,6 +49,8 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
                 "success must be the name of a reward function, or a function like "
                 f"lambda reward: reward >= 1; got {success!r:.60}."
             )
+        if isinstance(curriculum, Selection):
+            _refuse_unmet_needs(curriculum, has_success=success is not None)
         self._success = success
         super().__init__(
             *args,
@@ -53,16 +62,23 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         )
         if isinstance(success, str) and success not in self.reward_func_names:
             raise unknown("reward function", success, self.reward_func_names)
-        require_needs(
-            curriculum,
-            "GRPO",
-            training=METRICS | ({"success"} if success else set()),
-            validation=None,
-            cure="Say what counts as success, with success=."
-            if "success" in curriculum.needs.training
-            else "Use a syllabus that learns from rewards, such as Learnability('abs_advantage').",
-        )
+        if isinstance(curriculum, Curriculum):
+            require_needs(
+                curriculum,
+                "GRPO",
+                training=METRICS | ({"success"} if success else set()),
+                validation=None,
+                cure=_GIVE_SUCCESS if "success" in curriculum.needs.training else _USE_REWARDS,
+            )
         self._refuse_saves_within_a_generation()
+
+    def _generate_and_score_completions(self, inputs: Any) -> Any:
+        batch = super()._generate_and_score_completions(inputs)
+        training = self.model is not None and self.model.training
+        # Every policy loss of the host's is in proportion to the advantage, for a given sign.
+        if training and (weights := self._groups.weights(self._step)) is not None:
+            batch["advantages"] = batch["advantages"] * batch["advantages"].new_tensor(weights)
+        return batch
 
     def _calculate_rewards(
         self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any
@@ -134,14 +150,17 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
 
     def _new_source(self, task_of: RowTasks) -> PromptGroups:
         args: Any = self.args
-        dataset: Any = self.train_dataset
-        self._groups = PromptGroups(
-            self._remove_unused_columns(dataset, description="Training"),
-            self._ledger,
-            task_of,
-            prompts=args.generation_batch_size // args.num_generations,
-            completions=args.num_generations,
-            repeats=self._generation_length,
+        given: Any = self.train_dataset
+        dataset = self._remove_unused_columns(given, description="Training")
+        sizes = {
+            "prompts": args.generation_batch_size // args.num_generations,
+            "completions": args.num_generations,
+            "repeats": self._generation_length,
+        }
+        self._groups: PromptGroups = (
+            PickedGroups(dataset, self._ledger, **sizes)
+            if isinstance(self._ledger, PickLedger)
+            else DrawnGroups(dataset, self._ledger, task_of, **sizes)
         )
         return self._groups
 
@@ -162,3 +181,14 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
 
     def _on_optimiser_step(self) -> None:
         self._groups.stepped(self._step)
+
+
+def _refuse_unmet_needs(selection: Selection, has_success: bool) -> None:
+    name = type(selection.selector).__name__
+    if selection.selector.scores:
+        raise InputError(
+            f"{name} scores candidates before it picks, and in GRPO a prompt has no score until "
+            "its rollouts are paid for. Use AutoSelect(), which goes by earlier rollouts."
+        )
+    if selection.needs.training and not has_success:
+        raise InputError(f"{name} learns from each prompt's success. {_GIVE_SUCCESS}")

@@ -137,6 +137,10 @@ def grpo_seed_plus_rank(rank, folder):
 
 
 if __name__ == "__main__":
+    # Older Trainers resume the optimiser on "cpu:0", a place that torch.load does not know.
+    torch.serialization.register_package(
+        1, lambda _: None, lambda storage, place: storage if place == "cpu:0" else None
+    )
     serve_pair(
         one_step,
         gate,

@@ -10,6 +10,7 @@ from adapters.loader_helpers import TASK_OF, TASKS
 from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 
 ROWS = TensorDataset(torch.arange(90))
+_SAFE_LOADING = {} if lightning.__version__.startswith("2.5.") else {"weights_only": True}
 
 
 class Tiny(lightning.LightningModule):
@@ -101,7 +102,7 @@ def fit(
     arguments["task_of"] = None if selects else arguments.get("task_of", TASK_OF)
     data = LightningLoader(ROWS, module.curriculum, **arguments)
     trainer = new_trainer([callback or CurriculumCallback(Tiny.loss), *callbacks], **options)
-    trainer.fit(module, data, validation and validation(), ckpt_path=resume, weights_only=True)
+    trainer.fit(module, data, validation and validation(), ckpt_path=resume, **_SAFE_LOADING)
     return module
 
 

@@ -42,7 +42,10 @@ def owners_of_tokens(inputs: Mapping[str, Any], rows: int) -> torch.Tensor | Non
     if len(inputs.get("input_ids", positions)) != 1:
         return None
     owners = (positions[0] == positions[0, 0]).cumsum(0) - 1
-    if not rows - 1 <= owners[-1] <= rows:  # padding at the end is one more sequence
+    labels = inputs.get("shift_labels", inputs.get("labels"))
+    by_token = labels is not None and labels.shape == positions.shape
+    # Padding at the end looks like more sequences, but has no labels.
+    if owners[-1] < rows - 1 or (by_token and (labels[0, owners >= rows] != -100).any()):
         raise InputError(
             f"A batch of {rows:,} rows holds {int(owners[-1]) + 1:,} sequences, so their losses "
             "cannot be told apart. Give each row one sequence, or set padding_free=False."

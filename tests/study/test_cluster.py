@@ -48,32 +48,12 @@ def client(tmp_path_factory):
         yield client
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_curves(client, study, undisturbed, tmp_path):
-    process = start(
-        *("run", study, "--out", tmp_path, "--scheduler", client.scheduler.address),
-        *("--checkpoint-every", 0.05, "--workers", 1),
-    )
-    wait_until(lambda: any(p.stem >= "checkpoint-000004" for p in tmp_path.glob("runs/*/*/ch*")))
-    (victim,) = (pid for pid in client.run(os.getpid).values() if psutil.Process(pid).children())
-    (child,) = psutil.Process(victim).children()
-    os.kill(victim, signal.SIGKILL)
-    assert not (tmp_path / "curves.csv").exists()
-    _, errors = process.communicate()
-    assert process.returncode == 0, errors
-    assert has_ended(child.pid)
-    assert curves(tmp_path) == curves(undisturbed) and logs(tmp_path) == logs(undisturbed)
-    assert all(log.read_text().count('"start"') == 1 for log in tmp_path.glob("runs/*/*/log*"))
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    assert client.dashboard_link.startswith("http://127.0.0.1:")
-    assert direct.open(client.dashboard_link).status == 200
-
-
 def test_a_students_file_travels_and_divergence_is_not_retried(client, tmp_path):
     # The file deletes itself when first run, so the other worker cannot have read it from disk.
     model = shutil.copy(TOY, tmp_path / "model.py")
     vanish = "\nimport pathlib\npathlib.Path(__file__).unlink(missing_ok=True)\n"
     model.write_text(model.read_text() + vanish)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     options = {"seeds": 2, "steps": 50, "eval_every": 10, "student_options": {"fault": "diverge"}}
     sy.compare(f"{model}:Toy", ["uniform"], scheduler=client, out=tmp_path / "out", **options)
     endings = [events[-1]["outcome"] for events in logs(tmp_path / "out").values()]
@@ -83,7 +63,7 @@ def test_a_students_file_travels_and_divergence_is_not_retried(client, tmp_path)
 
 
 def run_on(client, *arguments):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     return main([*map(str, arguments), "--scheduler", client.scheduler.address])
 
 
@@ -173,3 +153,24 @@ def test_a_scheduler_that_is_not_there_is_bad_input(study, tmp_path):
         address = f"tcp://127.0.0.1:{never_listens.getsockname()[1]}"
         result = syllabi("run", study, "--out", tmp_path, "--scheduler", address)
     assert result.returncode == 2 and "Cannot reach a Dask scheduler" in result.stderr
+
+
+# Last, since on a busy machine Dask may never replace the worker that this kills.
+def test_a_cluster_that_loses_a_worker_gives_the_local_curves(client, study, undisturbed, tmp_path):
+    process = start(
+        *("run", study, "--out", tmp_path, "--scheduler", client.scheduler.address),
+        *("--checkpoint-every", 0.05, "--workers", 1),
+    )
+    wait_until(lambda: any(p.stem >= "checkpoint-000004" for p in tmp_path.glob("runs/*/*/ch*")))
+    (victim,) = (pid for pid in client.run(os.getpid).values() if psutil.Process(pid).children())
+    (child,) = psutil.Process(victim).children()
+    os.kill(victim, signal.SIGKILL)
+    assert not (tmp_path / "curves.csv").exists()
+    _, errors = process.communicate()
+    assert process.returncode == 0, errors
+    assert has_ended(child.pid)
+    assert curves(tmp_path) == curves(undisturbed) and logs(tmp_path) == logs(undisturbed)
+    assert all(log.read_text().count('"start"') == 1 for log in tmp_path.glob("runs/*/*/log*"))
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert client.dashboard_link.startswith("http://127.0.0.1:")
+    assert direct.open(client.dashboard_link).status == 200

@@ -52,6 +52,7 @@ WORKLOADS = {
         data.fortunes,
         Network((data.CONTEXT * 16, 128, 128), (128, 16)),
         measure="bits per byte",
+        longest=4_000,
         batch=16,
         held_out=True,
     ),

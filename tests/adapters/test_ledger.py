@@ -116,6 +116,15 @@ def test_auto_leaves_a_target_that_only_gives_nan():
     assert hard < 200
 
 
+def test_a_step_that_the_host_skipped_is_still_paid_for(tmp_path):
+    loader = new_loader(steps=3, record=Recorder(tmp_path))
+    with pytest.warns(UserWarning, match="overflowed"):
+        for draw, _ in loader:
+            loader._ledger.observe_nothing(draw, "it overflowed", cost=50)
+    (run,) = read_runs(tmp_path)
+    assert run.ending.compute == 150
+
+
 def test_a_gain_that_stays_zero_is_warned_of():
     loader = new_loader()
     with pytest.warns(UserWarning, match="loss_after has been exactly equal to loss"):

@@ -127,6 +127,13 @@ class Ledger:
             cause = f"{reason}, on the task {self._task_of(draw)}"
             self._screen.skip("training", cause, allowance=3 * self._most_in_flight)
 
+    def observe_nothing(self, draw: Any, reason: str, **cost: float) -> None:
+        """As `skip`, for a step that was counted at a cost of 1 and has this rank's true `cost`."""
+        if self.record and (given := combine(self._gather(lambda: cost))):
+            self.record.costed = True
+            self.record.charge(training=chargeable(given["cost"]) - 1)
+        self.skip(draw, reason)
+
     def figures(self) -> dict[str, float]:
         """Where the curriculum stands, and how much feedback was skipped, for a logger."""
         skipped = sum(self._screen.skipped.values())

@@ -143,7 +143,7 @@ class CurriculumTrainer(TrainerBase):
             by_row = self._row_losses.of_step()
             return self._ledger.observe(self._source.advance(), loss=by_row, cost=cost)
         if needed and self._overflowed():
-            return self._ledger.skip(self._source.advance(), OVERFLOW)
+            return self._ledger.observe_nothing(self._source.advance(), OVERFLOW, cost=cost)
         if self.is_fsdp_enabled and not FROM_LOSS.isdisjoint(needed):
             self.model_wrapped.zero_grad()  # FSDP 1 hides the shards' gradients after a pass
         # Each micro-batch's loss is already scaled by its share of the step.

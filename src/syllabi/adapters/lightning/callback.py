@@ -227,15 +227,15 @@ class CurriculumCallback(Callback):
     def _end_step(self) -> None:
         source, outputs, norms, scale = self._source, self._outputs, self._norms, self._scale
         self._outputs, self._norms, self._scale = [], {}, 0.0
+        costs = [numbers(output, ["cost"])["cost"] for output in outputs if "cost" in output]
+        cost = {"cost": sum(costs)} if costs else {}
         if self._selecting:
-            costs = [numbers(output, ["cost"])["cost"] for output in outputs if "cost" in output]
-            cost = {"cost": sum(costs)} if costs else {}
             return self._ledger.observe(source.advance(), loss=self._selecting.of_step(), **cost)
         if len(outputs) < source.micro_batches:
             reason = "training_step returned None, or a resume cut the step in two"
             return self._ledger.skip(source.advance(), reason)
         if scale and self._scaler.get_scale() < scale:
-            return self._ledger.skip(source.advance(), OVERFLOW)
+            return self._ledger.observe_nothing(source.advance(), OVERFLOW, **cost)
         metrics: dict[str, Any] = dict(outputs[0])
         if norms:
             metrics.setdefault("grad_norm", math.hypot(*map(float, norms.values())))

@@ -22,6 +22,7 @@ def test_edit_distance(said, right, distance):
     assert runpy.run_path(str(EXAMPLE))["edit_distance"](said, right) == distance
 
 
+@pytest.mark.slow
 def test_it_runs_to_a_report_and_learns(tmp_path):
     command = [sys.executable, EXAMPLE, "--seeds", "1", "--compute", "15000"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

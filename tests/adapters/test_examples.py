@@ -21,6 +21,7 @@ def test_the_loop_learns_and_resumes_to_the_same_weights(tmp_path, capsys):
     torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_the_loop_runs_as_two_ranks(tmp_path, capfd):
     # The store that torchrun gives its workers, but bound to loopback only.
     listener = socket.create_server(("127.0.0.1", 0))

@@ -146,6 +146,7 @@ def test_a_gate_that_is_not_met_holds_and_says_why(tmp_path):
     assert f"loss at most 0.01 (last score {last[-1]:g})" in run.curriculum.explain()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_persistent_workers_follow_a_promotion_after_the_batches_they_hold(tmp_path, context):
     args = {

@@ -57,7 +57,7 @@ def test_the_loss_is_summed_over_the_answer_and_averaged_over_the_batch():
     metrics = student.train(sy.Draw(0, {"length": 2, "repeats": 3}, 1.0, 7))
     assert metrics["loss"].item() == pytest.approx(2 * 3 * 3 * math.log(2))
     assert metrics["cost"] == (2 + 1 + 6) * 32
-    assert set(metrics) == student._benchmark.training_metrics
+    assert set(metrics) == Benchmark(PROBLEM, Lstm(), HeldOut()).training_metrics
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

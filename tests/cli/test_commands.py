@@ -53,6 +53,7 @@ def test_a_mistake_exits_with_2_and_no_traceback(tmp_path, arguments, message):
     assert not list(tmp_path.glob("**/log.jsonl"))
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_the_runs_and_writes_nothing(tmp_path):
     result = syllabi("run", write_study(tmp_path), "--dry-run", "--set", "seeds=4", cwd=tmp_path)
     assert result.returncode == 0, result.stderr

@@ -225,6 +225,7 @@ def test_a_pipe():
         assert only(f"/dev/fd/{source}") == {1: 2, 2: 1}
 
 
+@pytest.mark.slow
 def test_curves_are_copied_out_but_never_over_a_file_of_the_users(tmp_path):
     write(tmp_path, {"logs/a.csv": CURVE, "taken/curves.csv": "mine"})
     for out in "fresh", "taken", "logs":

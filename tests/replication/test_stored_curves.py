@@ -51,6 +51,7 @@ def test_the_curves_and_figures_stay_under_5_mb():
     assert sum(path.stat().st_size for path in files) < 5e6
 
 
+@pytest.mark.slow
 def test_exported_curves_give_the_same_times_as_their_folder(tmp_path):
     folder, study = tmp_path / "study", write_study(tmp_path, f"{SMALL}compute = 60_000\n")
     assert syllabi("run", study, "--out", folder, "--no-report").returncode == 0

@@ -96,6 +96,7 @@ def test_the_terminal_gets_plain_labels_within_80_columns(written, encoding):
     assert last == f"Report: {written.path}"
 
 
+@pytest.mark.slow
 def test_only_changed_figures_are_rendered_again_and_stale_ones_go(tmp_path):
     source = tmp_path / "log.csv"
     source.write_text("syllabus,seed,step,target,seconds\na,0,0,5,0\na,0,1,4,1\n")

@@ -48,6 +48,7 @@ def client(tmp_path_factory):
         yield client
 
 
+@pytest.mark.slow
 def test_a_students_file_travels_and_divergence_is_not_retried(client, tmp_path):
     # The file deletes itself when first run, so the other worker cannot have read it from disk.
     model = shutil.copy(TOY, tmp_path / "model.py")
@@ -147,6 +148,7 @@ def test_no_command_outlives_a_killed_driver(client, tmp_path):
     wait_until(lambda: all(map(has_ended, pids)) and not children(client), seconds=30)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_is_not_there_is_bad_input(study, tmp_path):
     with socket.socket() as never_listens:
         never_listens.bind(("127.0.0.1", 0))
@@ -156,6 +158,7 @@ def test_a_scheduler_that_is_not_there_is_bad_input(study, tmp_path):
 
 
 # Last, since on a busy machine Dask may never replace the worker that this kills.
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_curves(client, study, undisturbed, tmp_path):
     process = start(
         *("run", study, "--out", tmp_path, "--scheduler", client.scheduler.address),

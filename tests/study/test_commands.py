@@ -123,6 +123,7 @@ def test_divergence_is_a_result_and_no_shell_reads_the_words(tmp_path):
     assert printed == f"training fast 1 {note.replace('{{arm}}', '{arm}')}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_no_child_outlives_a_stop_and_the_study_carries_on(finished, tmp_path, stop, status):
     study = write_command_study(tmp_path, "--fault=hang", "--until=mended")

@@ -48,6 +48,7 @@ def copy(interrupted, tmp_path):
     return shutil.copytree(interrupted, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_same_errors_as_one(study, undisturbed, tmp_path):
     assert syllabi("run", study, "--out", tmp_path, "--workers", 2).returncode == 0
     assert curves(tmp_path) == curves(undisturbed)
@@ -57,6 +58,7 @@ def test_ctrl_c(study, undisturbed, copy):
     assert carries_on(study, copy, undisturbed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_a_signal_leaves_no_worker_behind(study, undisturbed, tmp_path, stop, status):
     process, workers = start_until_midway(study, tmp_path)
@@ -67,6 +69,7 @@ def test_a_signal_leaves_no_worker_behind(study, undisturbed, tmp_path, stop, st
     assert carries_on(study, tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_replaced_while_a_second_driver_is_refused(study, undisturbed, tmp_path):
     process, (worker,) = start_until_midway(study, tmp_path)
     worker.suspend()
@@ -98,6 +101,7 @@ def test_a_torn_log_line(study, undisturbed, copy):
     assert carries_on(study, copy, undisturbed)
 
 
+@pytest.mark.slow
 def test_one_flipped_bit_in_the_latest_checkpoint(study, undisturbed, copy):
     latest = max(copy.glob(f"{FIRST_RUN}/ch*.pt"))
     weights = torch.load(latest, weights_only=True)["student"]["model"]["core.weight_hh_l0"]

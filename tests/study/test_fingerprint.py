@@ -146,6 +146,7 @@ def test_an_option_is_known_by_its_contents(make):
     assert summarise(make(1)) == summarise(make(1)) != summarise(make(2))
 
 
+@pytest.mark.slow
 def test_a_folder_refuses_an_edited_syllabus(tmp_path):
     def compare(weights, **options):
         @dataclasses.dataclass(frozen=True)
@@ -206,6 +207,7 @@ def test_another_python_makes_the_same_digests(tmp_path):
     assert ours == theirs and ours.count(b"source-") == 3
 
 
+@pytest.mark.slow
 def test_a_folder_of_release_0_1_is_judged_as_far_as_its_python_allows(tmp_path):
     class Mine(sy.Syllabus):
         def distribution(self, state):

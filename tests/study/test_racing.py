@@ -63,6 +63,7 @@ def test_a_finished_race_stays_finished_and_keeps_its_limit(raced, tmp_path, cap
     assert "max_seeds was 18 and is now 30" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_compare_races_a_student_and_keeps_the_seeds_that_it_has(tmp_path):
     options = {"steps": 150, "eval_every": 5, "scoring": {"settings": ["target"]}, "out": tmp_path}
     sy.compare(f"{TOY}:Toy", ["none", "uniform"], seeds=2, **options)

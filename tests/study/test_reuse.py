@@ -30,6 +30,7 @@ def test_finished_runs_are_never_redone(study, copy):
     assert run_files(copy) == before and (copy / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_study_grows_by_budget_then_by_seeds_and_syllabuses(study, undisturbed, tmp_path):
     run = "run", study, "--out", tmp_path, "--no-report"
     assert syllabi(*run, "--set", "training.steps=333").returncode == 0

@@ -47,6 +47,7 @@ def outcomes(folder):
     return sorted(events[-1]["outcome"] for events in logs(folder / "out").values())
 
 
+@pytest.mark.slow
 def test_a_file_and_an_unguarded_script_give_the_same_runs(folder):
     assert run(folder).returncode == 0
     (folder / "script.py").write_text(SCRIPT)
@@ -58,6 +59,7 @@ def test_a_file_and_an_unguarded_script_give_the_same_runs(folder):
     assert logs(folder / "results/Toy") == logs(folder / "out")
 
 
+@pytest.mark.slow
 def test_an_exception_fails_only_its_run_and_a_mended_student_redoes_only_that(folder):
     faulty = "--set", "student_options.fault=raise", "syllabuses=uniform"
     result = run(folder, *faulty, report=True)
@@ -79,6 +81,7 @@ def test_divergence_is_a_result_and_the_study_goes_on(folder):
     assert outcomes(folder) == ["diverged"] * 3 + ["finished"] * 3
 
 
+@pytest.mark.slow
 def test_a_run_that_always_kills_its_worker_fails_in_the_end_and_leaves_no_child(folder):
     result = run(folder, "--set", "student_options.fault=crash", "syllabuses=uniform")
     assert result.returncode == 1 and "status 7" in result.stderr
@@ -88,6 +91,7 @@ def test_a_run_that_always_kills_its_worker_fails_in_the_end_and_leaves_no_child
     wait_until(lambda: all(map(has_ended, children)), seconds=30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "change", "message"),
     [

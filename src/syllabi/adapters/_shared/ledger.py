@@ -105,7 +105,7 @@ class Ledger:
         """Count one training step on these draws."""
         self.steps_done += 1
         if self.record:
-            self.record.trained(list(map(self._task_of, draws)), chargeable(cost))
+            self.record.trained(list(map(self._task_of, draws)), _chargeable(cost))
 
     def tell(self, draw: Any, metrics: Mapping[str, Any]) -> None:
         """Give feedback that is the same on every rank."""
@@ -129,9 +129,8 @@ class Ledger:
 
     def observe_nothing(self, draw: Any, reason: str, **cost: float) -> None:
         """As `skip`, for a step that was counted at a cost of 1 and has this rank's true `cost`."""
-        if self.record and (given := combine(self._gather(lambda: cost))):
-            self.record.costed = True
-            self.record.charge(training=chargeable(given["cost"]) - 1)
+        if self.record:
+            self._charge(combine(self._gather(lambda: cost)))
         self.skip(draw, reason)
 
     def figures(self) -> dict[str, float]:
@@ -154,9 +153,7 @@ class Ledger:
         cost = values.get("cost", 1.0)
         forward = values.get("forward_cost", cost * len(FROM_LOSS.intersection(needed)))
         self.tell(draw, _unread(metrics, names) | values)
-        if self.record:
-            self.record.costed |= "cost" in values
-            self.record.charge(training=chargeable(cost) - 1, forward=chargeable(forward))
+        self._charge(values, forward)
 
     def report(self, scores: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give this rank's validation. Each task is averaged over the ranks that scored it."""
@@ -178,7 +175,7 @@ class Ledger:
         self.curriculum.report({t: metrics for t, metrics in merged.items() if t not in faults})
         self._screen.used["validation"] += len(merged.keys() & asked) - len(faults)
         for metrics in merged.values():
-            metrics["cost"] = chargeable(metrics.get("cost", 1.0))
+            metrics["cost"] = _chargeable(metrics.get("cost", 1.0))
         if self.record:
             self.record.evaluated(merged, asked)
         for task, cause in faults.items():
@@ -241,6 +238,13 @@ class Ledger:
             ) from error
         self.in_flight, self.steps_done, self._screen = in_flight, steps_done, screen
 
+    def _charge(self, values: Mapping[str, float], forward: float = 0.0) -> None:
+        """Give its true `cost`, if `values` has one, to a step that was counted at 1."""
+        if self.record:
+            self.record.costed |= "cost" in values
+            training = _chargeable(values.get("cost", 1.0)) - 1
+            self.record.charge(training=training, forward=_chargeable(forward))
+
     def _enter(self, draw: Any, notes: Iterable[Any]) -> Entry:
         entry = self.in_flight[draw.id] = Entry(draw, list(notes))
         self._most_in_flight = max(self._most_in_flight, len(self.in_flight) - 1)
@@ -281,7 +285,7 @@ def _from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, "steps_done": steps, "owed": {}, "feedback": {"used": {"training": steps}}}
 
 
-def chargeable(cost: float) -> float:
+def _chargeable(cost: float) -> float:
     return cost if 0 <= cost <= LARGEST else 0.0
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.adapters._shared.ledger import Entry, Ledger, chargeable
+from syllabi.adapters._shared.ledger import Entry, Ledger
 from syllabi.adapters._shared.ranks import Ranks, combine, numbers
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
@@ -92,11 +92,8 @@ class PickLedger(Ledger):
         joined = {name: np.concatenate([each[name] for each in values]) for name in names}
         others = dict.fromkeys(name for name in metrics if name not in _BY_ROW)  # for an error
         self.tell(whole, others | joined)
-        if self.record:
-            given = combine(costs)
-            self.record.costed |= "cost" in given
-            cost = chargeable(given.get("cost", 1.0))
-            self.record.charge(training=cost - 1, forward=cost * self._scored.pop(draw.id, 0))
+        given = combine(costs)
+        self._charge(given, given.get("cost", 1.0) * self._scored.pop(draw.id, 0))
 
     def settle(self, draw: Pick) -> None:
         pick, (scored, *_) = self.in_flight.pop(draw.id)

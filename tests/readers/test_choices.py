@@ -246,3 +246,20 @@ def test_the_first_sentence_points_to_a_column_that_was_pooled(tmp_path):
     ]
     (tmp_path / "both.csv").write_text("\n".join(["env,syllabus,seed,step,target", *rows]))
     assert "so give --by env" in sy.analyse(tmp_path / "both.csv", solved_below=0.3).verdict[0]
+
+
+FINALS = "method,seed,accuracy\na,0,0.5\na,1,0.6\nb,0,0.7\nb,1,0.8\n"
+
+
+def test_final_scores_are_curves_of_one_point(tmp_path):
+    curves = read(write(tmp_path, {"finals.csv": FINALS}))
+    assert curves.only_final_scores
+    assert [points(run) for run in curves.runs] == [{1: 0.5}, {1: 0.6}, {1: 0.7}, {1: 0.8}]
+    with pytest.raises(sy.InputError, match="seed tells runs apart, so it cannot be their step"):
+        read(tmp_path / "finals.csv", columns={"step": "seed"})
+
+
+def test_tokens_are_the_compute_of_a_log_that_counts_them(tmp_path):
+    curves = read(write(tmp_path, {"a.csv": "step,tokens,loss\n1,50,2\n2,120,1\n"}))
+    assert (curves.headline_axis, curves.compute_unit) == ("compute", "tokens")
+    assert not curves.only_final_scores

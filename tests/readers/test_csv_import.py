@@ -123,7 +123,7 @@ def test_an_axis_with_gaps_is_not_used(tmp_path):
             "line 3: compute '3' is less than '9' on line 2",
         ),
         (PLAIN.replace("target", "loss,acc"), "several metrics: 'loss', 'acc'.*--metric 'loss'"),
-        (PLAIN.replace("step", "when"), "line 1: no column for step.*--column step="),
+        (PLAIN.replace("step", "when"), "no column for step.*--column step=when"),
         (PLAIN.replace("target", "target,Target"), "two columns are called"),
         (HEADER + "".join(f"\n{n},1,0,1" for n in range(201)), "line 202: .* limit of 200"),
         (HEADER, "no scores"),

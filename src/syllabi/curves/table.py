@@ -67,6 +67,7 @@ class Curves:
     grouped_by: str | None = None  # the column that gave each run its group
     pooled_over: str | None = None  # a column in which the runs differ, though it is not used
     max_seeds: int | None = None  # if seeds 0, 1, 2 and on were added until the verdict was in
+    compute_unit: Literal["compute", "tokens"] = "compute"  # what the axis of compute counts
 
     @cached_property
     def settings(self) -> list[Setting]:
@@ -77,6 +78,11 @@ class Curves:
     def axes(self) -> list[Axis]:
         """Steps, and each other axis that every evaluation recorded."""
         return [axis for axis in AXES if axis == "step" or self._has(axis)]
+
+    @property
+    def only_final_scores(self) -> bool:
+        """Whether each run was scored once, at its end, so that nothing shows how fast it was."""
+        return all(len(r.columns["step"]) <= 1 and r.state != "unfinished" for r in self.runs)
 
     @property
     def headline_axis(self) -> Axis:

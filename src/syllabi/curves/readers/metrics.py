@@ -55,7 +55,14 @@ def pick(names: Sequence[str], request: Request) -> Picked:
         for name in names if ours not in request.columns else ():
             if key(name) == ours and name not in taken:
                 roles.setdefault(ours, name)
+    if "compute" not in roles and (tokens := next(filter(counts_tokens, names), None)):
+        roles["compute"] = tokens
     return Picked(roles, tasks)
+
+
+def counts_tokens(name: str) -> bool:
+    """Whether `name` is a usual one for the tokens trained on so far."""
+    return _words(name).removeprefix("train ") in ("tokens", "num input tokens seen", "num tokens")
 
 
 def settle(offered: Sequence[Sequence[str]], request: Request) -> tuple[Request, list[str]]:

@@ -89,6 +89,9 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
             f"{remark}." if len(some) == len(named) else f"{remark} ({series(some, most=3)})."
         )
     curves = _table([run for run, _ in runs.values()], logs, notes, request.by)
+    costs = (metrics.pick(log.metrics, request).roles.get("compute", "") for log in logs)
+    if all(map(metrics.counts_tokens, costs)):
+        curves = replace(curves, compute_unit="tokens")
     return Reading(
         replace(curves, pooled_over=pooled_over),
         [name for name in scores if name.casefold() not in SETTINGS],

@@ -22,7 +22,7 @@ from syllabi.runlog.records import MAX_SYLLABUSES
 MAX_SEEDS = 1_000
 MAX_RUNS = 200_000
 
-ARMS = ("syllabus", "arm", "method", "algorithm", "algo", "condition", "variant")
+ARMS = ("syllabus", "arm", "method", "algorithm", "algo", "condition", "variant", "system")
 NAMES = ("run", "run_name", "run_id", "trial")
 STEPS = (
     *("step", "steps", "global_step", "env_step", "env_steps", "timestep", "timesteps"),
@@ -99,7 +99,12 @@ def _key_columns(sheet: Sheet, request: Request) -> dict[str, str]:
             keys[ours] = chosen
     if "syllabus" in keys and "name" in keys:
         keys["seed"] = keys.pop("name")
-    if "step" not in keys:
+    if "step" in keys and keys["step"] in (keys.get("seed"), sheet.find("seed")):
+        raise InputError(
+            f"{sheet.place()}: {keys['step']} tells runs apart, so it cannot be their step. A "
+            "table of final scores needs no step, so leave out --column step=."
+        )
+    if "step" not in keys and not keys.keys() & {"syllabus", "seed", "name"}:
         raise InputError(
             f"{sheet.place()}: no column for step. The headings are {sheet.describe_header()}. "
             "Rename one, or give --column step=HEADING."
@@ -111,15 +116,16 @@ class _Table:
     """The wanted columns as numbers, and the rows of each run."""
 
     def __init__(self, sheet: Sheet, keys: Mapping[str, str], picked: metrics.Picked) -> None:
-        self.sheet, self.keys, self.step = sheet, keys, keys["step"]
+        self.sheet, self.keys, self.step = sheet, keys, keys.get("step", "step")
         self.axes = [name for ours, name in picked.roles.items() if ours in AXES]
-        numeric = list(dict.fromkeys([self.step, *self.axes, *picked.scores]))
+        numeric = list(dict.fromkeys([self.step, *self.axes, *picked.scores]))["step" not in keys :]
         others = [h for h in sheet.repetitive if h not in (*numeric, *keys.values())]
         others = sorted(others, key=sheet.numeric.__contains__)[:_MOST_LABEL_COLUMNS]
         cells, lines = sheet.read([*keys.values(), *numeric, *others])
         percent = any("%" in block for name in picked.scores for block in cells[name].blocks)
         self.notes = ["Percentages are read as fractions, so 90% is 0.9"] * percent
         self.numbers = read_numbers({h: cells[h] for h in numeric}, sheet.delimiter, self.step)
+        self.numbers.setdefault(self.step, np.ones(len(lines)))  # final scores are one point each
         cells = {
             heading: cells[heading] for heading in (*keys.values(), *others) if heading != self.step
         }
@@ -169,10 +175,11 @@ class _Table:
             changes |= np.diff(codes[order]) != 0
         spelt = np.split(order, np.flatnonzero(changes) + 1) if size else []
         runs, seeds = defaultdict(list), defaultdict(set)
+        measured = [values for name, values in self.numbers.items() if name in self.sheet.header]
         for rows in sorted(spelt, key=lambda rows: rows[0]):
             own = {ours: texts[codes[rows[0]]] for ours, (codes, texts) in coded.items()}
             if not any(own.values()):  # blank rows
-                rows = rows[np.any([~np.isnan(v[rows]) for v in self.numbers.values()], axis=0)]
+                rows = rows[np.any([~np.isnan(v[rows]) for v in measured], axis=0)]
                 if not len(rows):
                     continue
             for ours in (
@@ -216,6 +223,10 @@ class _Table:
         differ = [h for h, (codes, _) in self.labels.items() if codes[row] != codes[other]]
         differ.sort(key=lambda heading: not groups.is_usual(heading))
         flags = [f"--column {o}=HEADING" for o in ("syllabus", "seed") if o not in self.keys]
+        if differ and "step" not in self.keys:
+            return (
+                f"There is no column for step. Give --column step={differ[0]} or --by {differ[0]}"
+            )
         if not differ:
             return (
                 f"Delete one row, or give each run its own seed{f' ({flags[-1]})' if flags else ''}"

@@ -1,11 +1,9 @@
-"""Store the samples in format-1/, each with the continuation that commit 1c4aa91 gives it.
+"""Store a release's samples, each with the continuation that the release gives it.
 
-Run it against that commit's source, never a later one. From the repository's root:
+Run it against that release's source, never a later one. From the repository's root:
 
-    mkdir -p build/released && git archive 1c4aa91 src | tar -x -C build/released
-    PYTHONPATH=$PWD/build/released/src:$PWD/tests python -m released.make_samples [KIND...]
-
-A new sample of a `later_` kind is instead made with the source that is about to be released.
+    mkdir -p build/COMMIT && git archive COMMIT src | tar -x -C build/COMMIT
+    PYTHONPATH=$PWD/build/COMMIT/src:$PWD/tests python -m released.make_samples COMMIT [KIND...]
 
 It makes only the samples that are missing. Never edit a stored one, nor its set-up: when a test of
 one fails, it is users' own files that would no longer carry on.
@@ -18,7 +16,7 @@ import shutil
 import sys
 import tempfile
 
-from released.sample import KINDS, STORED, save
+from released.sample import RELEASES, STORED, save
 
 
 def make(sample, folder):
@@ -35,8 +33,9 @@ def make(sample, folder):
 
 
 if __name__ == "__main__":
-    for kind in sys.argv[1:] or KINDS:
+    release, *kinds = sys.argv[1:]
+    for kind in kinds or RELEASES[release].split():
         for name, sample in importlib.import_module(f"released.{kind}").SAMPLES.items():
-            if not (STORED / kind / name / "expected.json").exists():
-                shutil.rmtree(STORED / kind / name, ignore_errors=True)
-                make(sample, STORED / kind / name)
+            if not (STORED[kind] / name / "expected.json").exists():
+                shutil.rmtree(STORED[kind] / name, ignore_errors=True)
+                make(sample, STORED[kind] / name)

@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 
 import pytest
 
-STORED = Path(__file__).with_name("format-1")
-KINDS = ("states", "loaders", "gymnasium_host", "lightning_host", "huggingface_hosts", "folders")
-KINDS += ("later_states", "later_adapters")
+# A kind of sample is set up in the module of its name, and stored under the release that made it.
+RELEASES = {
+    "1c4aa91": "states loaders gymnasium_host lightning_host huggingface_hosts folders",
+    "f951da1": "later_states later_adapters",
+}
+STORED = {
+    kind: Path(__file__).with_name(release) / kind
+    for release, kinds in RELEASES.items()
+    for kind in kinds.split()
+}
 LOGGED = ("event", "step", "compute", "target", "multi", "scores", "draws", "rung", "outcome")
 
 

@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from released.sample import KINDS, STORED, load, within
+from released.sample import STORED, load, within
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:::lightning", "ignore:.*LeafSpec", "ignore:Auto has repeated"
@@ -21,15 +21,16 @@ def samples(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(path.parent.name, path.name) for path in sorted(STORED.glob("*/*/"))]
+    ("kind", "name"),
+    [(kind, path.name) for kind in STORED for path in sorted(STORED[kind].glob("*/"))],
 )
 def test_a_stored_sample_carries_on_as_it_would_have(kind, name, tmp_path, monkeypatch):
     sample = samples(kind)[name]
-    monkeypatch.chdir(shutil.copytree(STORED / kind / name, tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(STORED[kind] / name, tmp_path / "copy"))
     happened = json.loads(json.dumps(sample.carry_on()))
     assert happened == within(sample.tolerance, load("expected.json"))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", STORED)
 def test_no_sample_has_gone_missing(kind):
-    assert {path.name for path in (STORED / kind).glob("*/")} == set(samples(kind))
+    assert {path.name for path in STORED[kind].glob("*/")} == set(samples(kind))

@@ -72,7 +72,8 @@ def train(steps, checkpoint=None):
     }
 
 
-def train_grpo(steps, checkpoint=None):
+def grpo_trainer(curriculum, max_steps, save_steps=SAVED_AT, **options):
+    """The trainer, and a list that it fills with each generation's prompts."""
     prompted = []
 
     def judge(prompts, **columns):
@@ -88,8 +89,8 @@ def train_grpo(steps, checkpoint=None):
         GPT2LMHeadModel(GPT2Config(n_embd=4, n_layer=1, n_head=1, n_positions=8, **tokens)),
         reward_funcs=[judge],
         args=GRPOConfig(
-            **ARGUMENTS,
-            max_steps=steps,
+            **ARGUMENTS | {"save_steps": save_steps},
+            max_steps=max_steps,
             num_generations=4,
             per_device_train_batch_size=4,
             max_completion_length=2,
@@ -99,10 +100,16 @@ def train_grpo(steps, checkpoint=None):
             tokenizer_object=core, eos_token="<end>", pad_token="<pad>"
         ),
         train_dataset=Dataset.from_dict({"prompt": [f"{r:02}" for r in ROWS], "level": TASK_OF}),
-        curriculum=sy.Curriculum(LEVELS, sy.Learnability(), seed=2),
-        task_of="level",
+        curriculum=curriculum,
         success="judge",
+        **options,
     )
+    return trainer, prompted
+
+
+def train_grpo(steps, checkpoint=None):
+    curriculum = sy.Curriculum(LEVELS, sy.Learnability(), seed=2)
+    trainer, prompted = grpo_trainer(curriculum, steps, task_of="level")
     trainer.train(resume_from_checkpoint=checkpoint)
     return {"rows": prompted, "probs": trainer.curriculum.probs().tolist()}
 

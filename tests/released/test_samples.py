@@ -12,7 +12,7 @@ import pytest
 from released.sample import STORED, load, within
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:::lightning", "ignore:.*LeafSpec", "ignore:Auto has repeated"
+    "ignore:::lightning", "ignore:.*LeafSpec", "ignore:.* has repeated"
 )
 
 

@@ -10,7 +10,8 @@ import pytest
 # A kind of sample is set up in the module of its name, and stored under the release that made it.
 RELEASES = {
     "1c4aa91": "states loaders gymnasium_host lightning_host huggingface_hosts folders",
-    "f951da1": "later_states later_adapters later_loaders later_gymnasium later_trainers",
+    "f951da1": "later_states later_adapters later_loaders later_gymnasium later_trainers "
+    "later_folders",
 }
 STORED = {
     kind: Path(__file__).with_name(release) / kind

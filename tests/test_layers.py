@@ -15,6 +15,7 @@ LAYERS = [  # from the bottom up
     "syllabuses",
     "selectors",
     "runlog",
+    "data",
     "adapters",
     "benchmarks",
     "curves",

@@ -19,9 +19,9 @@ from syllabi.syllabuses import *  # noqa: F403
 from syllabi.syllabuses.ranges import Ranges
 
 if TYPE_CHECKING:
-    from syllabi.adapters.mixing import Mixture
     from syllabi.benchmarks.networks.variational import Variational
     from syllabi.comparison import compare
+    from syllabi.data.mixing.mixture import Mixture
     from syllabi.report import analyse, write_report
     from syllabi.study.sources.check import check_student
 
@@ -62,7 +62,7 @@ for _name in ("curriculum", "draws", "errors", "scoring", "student", "syllabus",
 # Loaded on first use, so that `import syllabi` needs NumPy alone.
 _LAZY = {
     "Variational": "syllabi.benchmarks.networks.variational",
-    "Mixture": "syllabi.adapters.mixing",
+    "Mixture": "syllabi.data.mixing.mixture",
     "analyse": "syllabi.report",
     "check_student": "syllabi.study.sources.check",
     "compare": "syllabi.comparison",

@@ -22,8 +22,8 @@ from transformers import (
 )
 
 import syllabi as sy
-from syllabi.adapters._shared.undisturbed import replaced
 from syllabi.adapters.huggingface import CurriculumTrainer
+from syllabi.data.undisturbed import replaced
 
 LEVELS = sy.Tasks.ordered(["easy", "medium", "hard"])
 ROWS_PER_LEVEL = 10

@@ -8,7 +8,7 @@ import torch
 
 import syllabi as sy
 from adapters.loader_helpers import TASK_OF, TASKS, Augmented, global_generators, new_loader, train
-from syllabi.adapters._shared.generators import WATCH_EVERY, WATCHED_ROWS, seeded
+from syllabi.data.generators import WATCH_EVERY, WATCHED_ROWS, seeded
 
 
 def test_augmentation_depends_on_the_draw_alone_and_no_global_generator_moves():

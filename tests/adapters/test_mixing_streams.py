@@ -14,7 +14,7 @@ from datasets import Dataset, load_dataset
 import syllabi as sy
 from adapters.loader_helpers import global_generators, through_json
 from adapters.mixing_helpers import Flow, every_row, mixing, run, source, sources, visits
-from syllabi.adapters._data.streams import CHUNK, Chunk
+from syllabi.data.mixing.streams import CHUNK, Chunk
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(repeat|starts again)")
 

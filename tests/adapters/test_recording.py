@@ -207,7 +207,7 @@ def test_a_missing_or_old_host_is_refused_and_a_newer_one_is_warned_of():
 
 def test_recording_and_rows_do_not_load_torch():
     modules = ", ".join(
-        f"syllabi.adapters.{name}" for name in ("recording", "_data.rows", "_shared.hosts")
+        f"syllabi.{name}" for name in ("adapters.recording", "data.rows", "adapters._shared.hosts")
     )
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

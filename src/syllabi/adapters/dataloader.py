@@ -8,20 +8,20 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from syllabi.adapters._data.batches import PickBatches
-from syllabi.adapters._data.row_losses import Terms, no_row_losses, owners_of_tokens
-from syllabi.adapters._data.rows import PerRow
-from syllabi.adapters._data.task_batches import TaskBatches, batches_for
+from syllabi.adapters._shared.batches import PickBatches
 from syllabi.adapters._shared.by_task import DealtDraw
 from syllabi.adapters._shared.pick_ledger import ledger_for
 from syllabi.adapters._shared.ranks import Ranks
-from syllabi.adapters.mixing import served
+from syllabi.adapters._shared.task_batches import TaskBatches, batches_for
+from syllabi.adapters._watching.terms import Terms, no_row_losses, owners_of_tokens
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, check_number
 from syllabi.core.selection import Pick, Selection
 from syllabi.core.selection.values import per_row
+from syllabi.data.mixing.mixture import served
+from syllabi.data.rows import PerRow
 
 __all__ = ["CurriculumLoader"]
 

@@ -120,7 +120,7 @@ class Syllabus(Rule, ABC):
     place; the other methods only read it. Tasks are referred to by their index.
     """
 
-    _traits: ClassVar[Traits] = Traits()
+    traits: ClassVar[Traits] = Traits()
 
     @property
     def needs(self) -> Needs:
@@ -169,11 +169,11 @@ class Syllabus(Rule, ABC):
             return f"Each task has an equal share of the draws, {share:.1%}."
         return f"The likeliest task is {state.tasks[top]}, with {share:.1%} of the draws."
 
-    def _drawable_tasks(self, state: State) -> np.ndarray:
+    def drawable_tasks(self, state: State) -> np.ndarray:
         """Which tasks may take over when the ones that it wants have no data left."""
         return np.ones(len(state.tasks), dtype=bool)
 
-    def _even_span(self, state: State) -> Span | None:
+    def even_span(self, state: State) -> Span | None:
         """The span over which a cap is to spread each task. A ladder wants some early, so none."""
         budget, in_any_order = state.supply.budget, state.tasks.kind == "named"
-        return Span(budget) if budget and (in_any_order or self._traits.constant) else None
+        return Span(budget) if budget and (in_any_order or self.traits.constant) else None

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, check_number, listing, unknown
 
 MAX_TASKS = 1_000_000
+MOST_TASKS_LOGGED = 32  # that get a figure each
 
 Kind = Literal["grid", "ordered", "named"]
 Unit = Literal["rows", "tokens"]
@@ -243,6 +245,14 @@ class Tasks:
         if self.kind == "grid":
             return f"Tasks.grid({', '.join(f'{name}={text}' for name, text in shown.items())})"
         return f"Tasks.{self.kind}({shown['labels']})"
+
+
+def metric_names(tasks: Iterable[object]) -> list[str]:
+    """A different name for each task, in the characters that every logger takes."""
+    names = [re.sub(r"[^\w.-]+", "_", str(task)).strip("_") for task in tasks]
+    if len(set(names)) < len(names):
+        return [f"{index}_{name}" for index, name in enumerate(names)]
+    return names
 
 
 def _labels(name: str, values: Iterable[Any]) -> tuple[Any, ...]:

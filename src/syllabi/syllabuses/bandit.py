@@ -65,7 +65,7 @@ class Exp3S(Syllabus, Options):
     _: KW_ONLY
     flip: Annotated[bool, Option("reward the signal's opposite", added=True)] = False
 
-    _traits = Traits(
+    traits = Traits(
         yields_to_silence=True,
         still=("the bandit never left uniform", "Raise eta, or train for longer."),
     )

@@ -12,7 +12,7 @@ class TargetOnly(Syllabus):
     """No curriculum: always the target task."""
 
     _baseline = "none"
-    _traits = Traits(constant=True)
+    traits = Traits(constant=True)
 
     def start(self, state: State) -> None:
         state.tasks.require_order("TargetOnly")
@@ -25,7 +25,7 @@ class TargetOnly(Syllabus):
     def explain(self, state: State) -> str:
         return f"Every draw is the target, {state.tasks.target}."
 
-    def _drawable_tasks(self, state: State) -> np.ndarray:
+    def drawable_tasks(self, state: State) -> np.ndarray:
         return self.distribution(state) > 0
 
 
@@ -34,7 +34,7 @@ class Uniform(Syllabus):
     """Every task equally often."""
 
     _baseline = "uniform"
-    _traits = Traits(constant=True)
+    traits = Traits(constant=True)
 
     def distribution(self, state: State) -> np.ndarray:
         return np.ones(len(state.tasks))

@@ -90,7 +90,7 @@ def build(
 def traits_of(description: Mapping[str, Any]) -> Traits:
     """The traits of the syllabus that a log describes."""
     kinds = {kind.__name__: kind for kind in ALL_SYLLABUSES.values()}
-    return kinds.get(description.get("type", ""), Syllabus)._traits
+    return kinds.get(description.get("type", ""), Syllabus).traits
 
 
 def _construct(cls: type, name: str, options: Mapping[str, Any], scoring: Scoring) -> Any:

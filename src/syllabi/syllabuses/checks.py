@@ -185,7 +185,7 @@ def _rise_from_silence(syllabus: Syllabus, tasks: Tasks) -> str | None:
         _run(curriculum, _SILENT_STEPS, value, silent=silent)
         return curriculum.probs().item(0)
 
-    if syllabus._traits.yields_to_silence or _new(syllabus, tasks).stage or not any(syllabus.needs):
+    if syllabus.traits.yields_to_silence or _new(syllabus, tasks).stage or not any(syllabus.needs):
         return None
     for level in (0.0, 0.5, 1.0):
         value = functools.partial(lambda level, *key: level, level)

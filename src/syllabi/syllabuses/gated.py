@@ -35,7 +35,7 @@ class Gated(Syllabus, Options):
     ladder: Annotated[ladders.Ladder, Option("a rule, or tasks", check=ladders.checked)] = "auto"
     min_stay: Annotated[int, Option("the fewest draws on a rung", at_least=0)] = 0
 
-    _traits = Traits(outdated_by=(("until", ("gate", "reached_at")),))
+    traits = Traits(outdated_by=(("until", ("gate", "reached_at")),))
 
     @property
     def needs(self) -> Needs:

@@ -32,7 +32,7 @@ class Learnability(Syllabus, Options):
     epsilon: policies.Epsilon = 0.1
     temperature: policies.Temperature = None
 
-    _traits = Traits(yields_to_silence=True)
+    traits = Traits(yields_to_silence=True)
 
     @property
     def needs(self) -> Needs:

@@ -76,7 +76,7 @@ class Competence(Syllabus, Options):
             f"all will be in use by step {self.steps:,}."
         )
 
-    def _even_span(self, state: State) -> None:
+    def even_span(self, state: State) -> None:
         return None
 
     def _share_needed(self, state: State) -> np.ndarray:
@@ -137,10 +137,10 @@ class Fixed(Syllabus, Options):
             return super().explain(state)
         return f"The weights ask for {in_words(self.distribution(state), state.tasks)}."
 
-    def _drawable_tasks(self, state: State) -> np.ndarray:
+    def drawable_tasks(self, state: State) -> np.ndarray:
         return state.derived("drawable", lambda: np.sum(self._table(state), axis=0) > 0)
 
-    def _even_span(self, state: State) -> Span | None:
+    def even_span(self, state: State) -> Span | None:
         return Span(state.supply.budget) if state.supply.budget and self.steps is None else None
 
     @property

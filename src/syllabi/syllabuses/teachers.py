@@ -21,7 +21,7 @@ class _Scored(Syllabus, Options):
     metric: Metric
     better: Direction
 
-    _traits = Traits(yields_to_silence=True)
+    traits = Traits(yields_to_silence=True)
 
     @property
     def needs(self) -> Needs:

@@ -1,7 +1,6 @@
 """What every adapter asks before training, and the figures that it gives the host's logger."""
 
 import importlib.metadata
-import re
 import warnings
 from collections.abc import Iterable
 
@@ -10,8 +9,7 @@ from packaging.version import Version
 
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, listing
-
-MOST_TASKS_LOGGED = 32
+from syllabi.core.tasks import MOST_TASKS_LOGGED, metric_names
 
 
 def require_host(package: str, *, at_least: str, tested: str, extra: str) -> None:
@@ -79,11 +77,3 @@ def figures(curriculum: Curriculum) -> dict[str, float]:
         names = metric_names(tasks)
         found |= {f"prob/{name}": prob for name, prob in zip(names, probs, strict=True)}
     return {f"curriculum/{name}": float(value) for name, value in found.items()}
-
-
-def metric_names(tasks: Iterable[object]) -> list[str]:
-    """A different name for each task, in the characters that every logger takes."""
-    names = [re.sub(r"[^\w.-]+", "_", str(task)).strip("_") for task in tasks]
-    if len(set(names)) < len(names):
-        return [f"{index}_{name}" for index, name in enumerate(names)]
-    return names

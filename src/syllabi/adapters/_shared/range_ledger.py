@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from syllabi.adapters._shared.hosts import metric_names
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.core.draws import Draw
-from syllabi.core.tasks import GridTask
+from syllabi.core.tasks import GridTask, metric_names
 from syllabi.syllabuses.ranges import Ranges
 
 

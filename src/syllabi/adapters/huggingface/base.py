@@ -9,19 +9,19 @@ from typing import Any
 import transformers.trainer
 from transformers import Trainer
 
-from syllabi.adapters._data.rows import PerRow, count_rows, is_hugging_face, row_tasks
-from syllabi.adapters._data.sources import Joined, is_stream
 from syllabi.adapters._shared.pick_ledger import ledger_for
 from syllabi.adapters._shared.ranks import Ranks
-from syllabi.adapters._shared.undisturbed import replaced, undisturbed
 from syllabi.adapters.huggingface.callback import CurriculumCallback, Epochs
 from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.huggingface.validation import Validation
-from syllabi.adapters.mixing import Mixture, refuse_beside_a_mixture
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
 from syllabi.core.selection import Selection
+from syllabi.data.mixing.mixture import Mixture, refuse_beside_a_mixture
+from syllabi.data.mixing.sources import Joined, is_stream
+from syllabi.data.rows import PerRow, count_rows, is_hugging_face, row_tasks
+from syllabi.data.undisturbed import replaced, undisturbed
 
 # Arguments under which the host would choose, reorder or resize the batches itself.
 _REQUIRED_ARGUMENTS = {

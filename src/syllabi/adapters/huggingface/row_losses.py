@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
-from syllabi.adapters._data.row_losses import Terms
-from syllabi.adapters._shared.undisturbed import replaced
+from syllabi.adapters._watching.terms import Terms
+from syllabi.data.undisturbed import replaced
 
 CURE = (
     "Take the loss with one of PyTorch's own functions, such as cross_entropy, on labels whose "

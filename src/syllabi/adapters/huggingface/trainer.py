@@ -8,12 +8,18 @@ from typing import Any
 
 import torch
 
-from syllabi.adapters._data.batches import Batches, PickBatches
-from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, SUPPLIED, Dropout, ExtraPasses
-from syllabi.adapters._data.row_losses import RowLosses, Terms, owners_of_tokens
-from syllabi.adapters._data.rows import PerRow, is_hugging_face
-from syllabi.adapters._data.task_batches import batches_for
+from syllabi.adapters._shared.batches import Batches, PickBatches
 from syllabi.adapters._shared.hosts import require_needs
+from syllabi.adapters._shared.task_batches import batches_for
+from syllabi.adapters._watching.extra_passes import (
+    DROPOUTS,
+    OVERFLOW,
+    SUPPLIED,
+    Dropout,
+    ExtraPasses,
+)
+from syllabi.adapters._watching.row_losses import RowLosses
+from syllabi.adapters._watching.terms import Terms, owners_of_tokens
 from syllabi.adapters.huggingface.base import TrainerBase
 from syllabi.adapters.huggingface.row_losses import CURE, watching
 from syllabi.adapters.huggingface.unseen import unseen
@@ -22,6 +28,7 @@ from syllabi.core.curriculum import Curriculum
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.options import match
 from syllabi.core.selection import Selection
+from syllabi.data.rows import PerRow, is_hugging_face
 
 
 class CurriculumTrainer(TrainerBase):

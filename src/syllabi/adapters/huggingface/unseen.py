@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from syllabi.adapters._shared.undisturbed import replaced
+from syllabi.data.undisturbed import replaced
 
 # Where TRL's trainers gather figures and completions between two lines of the log.
 _GATHERED = ("_metrics", "_stored_metrics", "_logs")

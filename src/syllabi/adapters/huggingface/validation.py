@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from syllabi.adapters._data.rows import RowTasks
-from syllabi.adapters._shared.hosts import metric_names
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, listing
 from syllabi.core.scoring import Scoring
+from syllabi.core.tasks import metric_names
+from syllabi.data.rows import RowTasks
 
 
 class Validation:

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 
-from syllabi.adapters._data.batches import Batches, PickBatches
-from syllabi.adapters._data.row_losses import RowLosses, Terms
-from syllabi.adapters._shared.undisturbed import replaced
+from syllabi.adapters._shared.batches import Batches, PickBatches
+from syllabi.adapters._watching.row_losses import RowLosses
+from syllabi.adapters._watching.terms import Terms
 from syllabi.adapters.lightning.validation import as_metrics
 from syllabi.core.errors import InputError
+from syllabi.data.undisturbed import replaced
 
 _CURE = (
     "Return one loss a row in place of their mean, as from reduction='none'. With manual "

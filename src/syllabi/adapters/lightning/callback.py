@@ -9,20 +9,26 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from syllabi.adapters._data.batches import PickBatches
-from syllabi.adapters._data.extra_passes import DROPOUTS, OVERFLOW, Dropout, ExtraPasses, grad_norm
-from syllabi.adapters._shared import generators
+from syllabi.adapters._shared.batches import PickBatches
 from syllabi.adapters._shared.ranks import numbers
-from syllabi.adapters._shared.undisturbed import replaced
+from syllabi.adapters._watching.extra_passes import (
+    DROPOUTS,
+    OVERFLOW,
+    Dropout,
+    ExtraPasses,
+    grad_norm,
+)
 from syllabi.adapters.lightning.by_row import ByRow
 from syllabi.adapters.lightning.checks import check_trainer
 from syllabi.adapters.lightning.loader import LightningLoader
 from syllabi.adapters.lightning.validation import Validation, as_metrics
-from syllabi.adapters.mixing import Mixture
 from syllabi.core.errors import InputError
 from syllabi.core.options import match
 from syllabi.core.selection.values import per_row
 from syllabi.core.versions import check_format
+from syllabi.data import generators
+from syllabi.data.mixing.mixture import Mixture
+from syllabi.data.undisturbed import replaced
 
 FORMAT = 1
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from syllabi.adapters._data.rows import PerRow
-from syllabi.adapters._data.task_batches import batches_for
 from syllabi.adapters._shared.pick_ledger import ledger_for
 from syllabi.adapters._shared.ranks import Ranks
-from syllabi.adapters.mixing import served
+from syllabi.adapters._shared.task_batches import batches_for
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, check_number
 from syllabi.core.selection import Selection
+from syllabi.data.mixing.mixture import served
+from syllabi.data.rows import PerRow
 
 
 class LightningLoader:

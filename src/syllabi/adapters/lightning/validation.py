@@ -10,7 +10,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import extract_batch_size
 
-from syllabi.adapters._data.batches import Batches, PickBatches
+from syllabi.adapters._shared.batches import Batches, PickBatches
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.errors import InputError, listing
 

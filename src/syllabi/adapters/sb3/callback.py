@@ -10,11 +10,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize, unwrap_vec_wrapper
 
-from syllabi.adapters._shared.hosts import metric_names, require_needs
+from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters.gymnasium.evaluation import rounds_of_evaluation
 from syllabi.adapters.sb3.vec_env import CurriculumVecEnv
 from syllabi.core.errors import InputError, check_number
 from syllabi.core.selection import Selection
+from syllabi.core.tasks import metric_names
 
 _SAVED_AS = "syllabi_state"
 _WIDEST_PRINTED = 33  # the host cuts longer names short, and raises if two then match

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.adapters._data.dealer import Dealer
-from syllabi.adapters._data.order import rows_by_task
-from syllabi.adapters._data.rows import RowTasks, count_rows
 from syllabi.adapters._shared.ledger import Entry, Ledger
 from syllabi.adapters._shared.pick_ledger import PickLedger
 from syllabi.core.errors import InputError
+from syllabi.data.dealer import Dealer
+from syllabi.data.order import rows_by_task
+from syllabi.data.rows import RowTasks, count_rows
 
 METRICS = frozenset({"reward", "reward_variance", "abs_advantage", "cost"})
 

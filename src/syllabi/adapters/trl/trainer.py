@@ -7,7 +7,6 @@ from typing import Any, SupportsFloat
 import numpy as np
 from trl.trainer.grpo_trainer import GRPOTrainer
 
-from syllabi.adapters._data.rows import PerRow
 from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters._shared.pick_ledger import PickLedger
 from syllabi.adapters.huggingface.base import TrainerBase
@@ -16,6 +15,7 @@ from syllabi.adapters.trl.groups import METRICS, DrawnGroups, PickedGroups, Prom
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, unknown
 from syllabi.core.selection import Selection
+from syllabi.data.rows import PerRow
 
 _GIVE_SUCCESS = "Say what counts as success, with success=."
 _USE_REWARDS = "Use a syllabus that learns from rewards, such as Learnability('abs_advantage')."

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from syllabi.adapters.dataloader import CurriculumLoader
-from syllabi.adapters.mixing import Mixture
 from syllabi.benchmarks.languages.corpus import CONTEXT, LANGUAGES, TOKENS
 from syllabi.benchmarks.workloads.networks import Network
 from syllabi.benchmarks.workloads.training import row_losses, share_of_peak
 from syllabi.core.selection import Selection
 from syllabi.core.syllabus import Syllabus
+from syllabi.data.mixing.mixture import Mixture
 from syllabi.selectors import Shuffle
 
 BATCH = 32  # rows

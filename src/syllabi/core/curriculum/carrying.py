@@ -43,7 +43,7 @@ def carry_over(saved: Mapping[str, Any], syllabus: Syllabus, state: State) -> li
         state.silence = Silence(**encoding.decode(saved.get("silence", {})))
     syllabus.start(state)
     notes += _carry_rule(saved, syllabus, state, move)
-    if short := round(state.supply.shortfall(syllabus._drawable_tasks(state))):
+    if short := round(state.supply.shortfall(syllabus.drawable_tasks(state))):
         notes.append(f"The data will end {short:,} {state.tasks.unit} short of the budget.")
     return notes
 
@@ -151,7 +151,7 @@ def _carry_rule(
             state.update(move(dict(old_state), copy.deepcopy(fresh)))
             syllabus.upgrade_stored_state(state)
             same_rung = _find_rung(syllabus, state, rung_task, move)
-            for cause, keys in syllabus._traits.outdated_by:
+            for cause, keys in syllabus.traits.outdated_by:
                 if not same_rung or before.get(cause) != now.get(cause):
                     state.update({key: fresh[key] for key in keys})
             _try_out(syllabus, state)

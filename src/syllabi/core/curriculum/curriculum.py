@@ -71,8 +71,8 @@ class Curriculum:
         self._state = State(tasks, np.random.Generator(np.random.PCG64(self.seed)))
         supply = self._state.supply = Supply(tasks, budget, max_epochs)
         syllabus.start(self._state)
-        supply.check_budget(syllabus._drawable_tasks(self._state))
-        if not any(self.needs) and (span := syllabus._even_span(self._state)):
+        supply.check_budget(syllabus.drawable_tasks(self._state))
+        if not any(self.needs) and (span := syllabus.even_span(self._state)):
             planned = span.end * self.probs() + span.reserved
             self._warn_of_repetition("will repeat", planned / supply.sizes)
 
@@ -100,7 +100,7 @@ class Curriculum:
     def finished(self) -> bool:
         """Whether every task that the syllabus may draw has run out or reached `max_epochs`."""
         state, supply = self._state, self._state.supply
-        return bool(supply.spent) and not supply.left(self.syllabus._drawable_tasks(state)).any()
+        return bool(supply.spent) and not supply.left(self.syllabus.drawable_tasks(state)).any()
 
     def probs(self) -> np.ndarray:
         """The present distribution, in the order of `tasks`."""
@@ -303,10 +303,10 @@ class Curriculum:
     def _weights(self, syllabus: Syllabus, state: State) -> tuple[np.ndarray, np.ndarray]:
         weights, supply = np.asarray(syllabus.distribution(state), np.float64), state.supply
         if weights.shape == (len(self.tasks),):
-            if state.silence.silent and syllabus._traits.yields_to_silence:
+            if state.silence.silent and syllabus.traits.yields_to_silence:
                 weights = state.silence.capped(weights)
             if (supply.spent or supply.max_epochs) and 0 <= weights.min() <= weights.max() > 0:
-                drawable, span = syllabus._drawable_tasks(state), syllabus._even_span(state)
+                drawable, span = syllabus.drawable_tasks(state), syllabus.even_span(state)
                 weights = supply.held(weights, drawable, span)
             content = weights.tobytes()
             if content == self._checked[0]:  # most syllabuses change seldom

@@ -74,7 +74,7 @@ def _identity(syllabus: Syllabus, state: State) -> dict[str, Any]:
 
 def _same_under(budget: float | None, syllabus: Syllabus, state: State) -> bool:
     """Whether the whole run would draw the same under another budget."""
-    if state.supply.max_epochs or not syllabus._traits.constant:
+    if state.supply.max_epochs or not syllabus.traits.constant:
         return False
     other = State(state.tasks, state.rng)
     other.update(state)

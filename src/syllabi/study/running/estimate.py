@@ -89,7 +89,7 @@ def estimate_runs(jobs: list[Job], device: str) -> list[Estimate]:
         raise InputError(f"The trial run failed.\n{explain_exception(error)}") from None
     estimates = []
     for job, own in zip(jobs, trials, strict=True):
-        steady = isinstance(job.syllabus, Syllabus) and job.syllabus._traits.constant
+        steady = isinstance(job.syllabus, Syllabus) and job.syllabus.traits.constant
         later = own if steady else hardest
         least, most = sorted([own.least_seconds, later.least_seconds])
         estimates.append(Estimate(least, most, own.disk_bytes))

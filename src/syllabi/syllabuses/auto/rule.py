@@ -67,7 +67,7 @@ class Auto(Syllabus, Options):
     goal: Annotated[Literal["target", "all"] | None, Option("what is to be learned")] = None
 
     rule_version = 2
-    _traits = Traits(
+    traits = Traits(
         yields_to_silence=True,
         stalled=("the climb stalled", "Add easier tasks, or train for longer."),
     )

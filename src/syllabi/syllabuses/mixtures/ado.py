@@ -35,7 +35,7 @@ class ADO(Syllabus):
     uncertain fit is drawn towards the average, and a source with no fit counts as average.
     """
 
-    _traits = Traits(yields_to_silence=True)
+    traits = Traits(yields_to_silence=True)
 
     @property
     def needs(self) -> Needs:

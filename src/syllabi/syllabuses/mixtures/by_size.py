@@ -14,7 +14,7 @@ from syllabi.syllabuses import policies
 
 @dataclass(frozen=True)
 class _BySize(Syllabus, Options):
-    _traits = Traits(constant=True)
+    traits = Traits(constant=True)
 
     def start(self, state: State) -> None:
         self.distribution(state)

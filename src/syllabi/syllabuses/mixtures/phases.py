@@ -72,12 +72,12 @@ class Phases(Syllabus, Options):
                 rule.start(own)
                 if self._in_fractions:
                     what = f"Phase {phase + 1}'s part of the"
-                    state.supply.check_budget(rule._drawable_tasks(own), length, what)
+                    state.supply.check_budget(rule.drawable_tasks(own), length, what)
 
     def distribution(self, state: State) -> ArrayLike:
         with self._within(state) as (rule, own):
             weights = np.asarray(rule.distribution(own), dtype=float)
-            if state.silence.silent and rule._traits.yields_to_silence:
+            if state.silence.silent and rule.traits.yields_to_silence:
                 return state.silence.capped(weights)
             return weights
 
@@ -118,18 +118,18 @@ class Phases(Syllabus, Options):
     def __repr__(self) -> str:
         return f"Phases({dict(self._phases)!r})"
 
-    def _drawable_tasks(self, state: State) -> np.ndarray:
+    def drawable_tasks(self, state: State) -> np.ndarray:
         # If a phase has no data left, the run goes on with the sources of the others.
         drawable = np.zeros(len(state.tasks), dtype=bool)
         for phase in range(len(self._phases)):
             with self._within(state, phase) as (rule, own):
-                drawable |= rule._drawable_tasks(own)
+                drawable |= rule.drawable_tasks(own)
         return drawable
 
-    def _even_span(self, state: State) -> Span | None:
+    def even_span(self, state: State) -> Span | None:
         present, ends = self._present(state), self._ends(state)
         with self._within(state) as (rule, own):
-            if not (ends and rule._even_span(own)):
+            if not (ends and rule.even_span(own)):
                 return None
         reserved = np.zeros(len(state.tasks))
         for phase in range(present + 1, len(ends)):

@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from syllabi.adapters._data.order import Rows, Taken
-from syllabi.adapters._data.rows import RowTasks
-from syllabi.adapters._shared.generators import seeded
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError
+from syllabi.data.generators import seeded
+from syllabi.data.order import Rows, Taken
+from syllabi.data.rows import RowTasks
 
 CHUNK = 128  # rows
 _SLOW_TO_REREAD = 100_000  # rows

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from syllabi.adapters._data.rows import PerRow, RowTasks, row_tasks
-from syllabi.adapters._shared.hosts import MOST_TASKS_LOGGED, metric_names
 from syllabi.core.errors import InputError, listing
-from syllabi.core.tasks import Tasks
+from syllabi.core.tasks import MOST_TASKS_LOGGED, Tasks, metric_names
 from syllabi.core.versions import Rule, stored_version, with_version
+from syllabi.data.rows import PerRow, RowTasks, row_tasks
 
 
 class Place(NamedTuple):

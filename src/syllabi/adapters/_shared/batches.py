@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.adapters._data.fetching import Fetcher, Order
 from syllabi.adapters._shared.ledger import Entry, Ledger
 from syllabi.adapters._shared.pick_ledger import PickLedger
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError
 from syllabi.core.selection import Pick
 from syllabi.core.selection.values import per_row
+from syllabi.data.fetching import Fetcher, Order
 
 _GOLDEN = 0x9E37_79B9  # spreads one draw's seed over its micro-batches and ranks
 

@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args
 import torch
 from torch.overrides import TorchFunctionMode
 
-from syllabi.adapters._data.batches import Batches
-from syllabi.adapters._shared import generators
+from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._shared.ranks import numbers
-from syllabi.adapters._shared.undisturbed import undisturbed
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS, ExtraMeasures
+from syllabi.data import generators
+from syllabi.data.undisturbed import undisturbed
 
 Dropout = Literal["matched", "off"]
 DROPOUTS = get_args(Dropout)

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import torch
 from torch.utils.data import DataLoader, default_collate, get_worker_info
 
-from syllabi.adapters._shared.generators import Seeder, seed_all, seeded
 from syllabi.core.errors import InputError, check_number, unknown
+from syllabi.data.generators import Seeder, seed_all, seeded
 
 # One batch: its seed, its rows, and their task's index if a `Seeder` may serve them.
 Order: TypeAlias = tuple[int, list[int], int | None]

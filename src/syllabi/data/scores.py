@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from syllabi.adapters._data import rows
-from syllabi.adapters._data.rows import PerRow
-from syllabi.adapters._shared.generators import seeded
-from syllabi.adapters._shared.undisturbed import undisturbed
 from syllabi.core.errors import InputError, check_number, listing
+from syllabi.data import rows
+from syllabi.data.generators import seeded
+from syllabi.data.rows import PerRow
+from syllabi.data.undisturbed import undisturbed
 
 
 @dataclass(frozen=True)

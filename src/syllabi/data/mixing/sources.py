@@ -8,9 +8,9 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from syllabi.adapters._data.lengths import unshared
-from syllabi.adapters._data.rows import is_hugging_face
-from syllabi.adapters._data.streams import Held
+from syllabi.data.lengths import unshared
+from syllabi.data.mixing.streams import Held
+from syllabi.data.rows import is_hugging_face
 
 
 class Joined:

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from syllabi.adapters._data.rows import PerRow, arrow_column, chunks, field, is_hugging_face
-from syllabi.adapters._shared.generators import seeded
 from syllabi.core.errors import InputError
+from syllabi.data.generators import seeded
+from syllabi.data.rows import PerRow, arrow_column, chunks, field, is_hugging_face
 
 Length: TypeAlias = PerRow | int | None
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from syllabi.adapters._data.order import Rows, spread, stable_generator
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
+from syllabi.data.order import Rows, spread, stable_generator
 
 WHEN_EXHAUSTED = ("repeat", "drop", "stop")
 
@@ -122,7 +122,7 @@ class Dealer:
     def rows_left(self) -> float:
         """How many rows may still be dealt. That is without limit, where a stream is not known."""
         curriculum = self._curriculum
-        live = curriculum.syllabus._drawable_tasks(curriculum._state).nonzero()[0].tolist()
+        live = curriculum.syllabus.drawable_tasks(curriculum._state).nonzero()[0].tolist()
         if self.laps is None or any(self.rows.count(index) is None for index in live):
             return math.inf
         return sum(self.rows.left(at, self.rows.places[at], self.laps, 2**62) for at in live)

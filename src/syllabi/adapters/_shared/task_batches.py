@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.adapters._data.batches import Batches, PickBatches
-from syllabi.adapters._data.dealer import Dealer, Hand
-from syllabi.adapters._data.fetching import Fetcher, Order
-from syllabi.adapters._data.lengths import Lengths
-from syllabi.adapters._data.order import rows_by_task
-from syllabi.adapters._data.rows import PerRow, count_rows
-from syllabi.adapters._data.streams import RowsAndStreams
+from syllabi.adapters._shared.batches import Batches, PickBatches
 from syllabi.adapters._shared.by_task import DealtDraw
 from syllabi.adapters._shared.ledger import Entry, Ledger
 from syllabi.adapters._shared.pick_ledger import PickLedger
 from syllabi.core.curriculum import check_mixable
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, check_number
+from syllabi.data.dealer import Dealer, Hand
+from syllabi.data.fetching import Fetcher, Order
+from syllabi.data.lengths import Lengths
+from syllabi.data.mixing.streams import RowsAndStreams
+from syllabi.data.order import rows_by_task
+from syllabi.data.rows import PerRow, count_rows
 
 
 def batches_for(

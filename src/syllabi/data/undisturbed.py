@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from syllabi.adapters._shared import generators
+from syllabi.data import generators
 
 _ABSENT = object()
 

@@ -1,1 +1,0 @@
-"""What adapters for datasets need: rows by task, and batches of them."""

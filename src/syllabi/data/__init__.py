@@ -1,0 +1,1 @@
+"""Turns a choice into a batch: rows, splits, mixtures and streams. It knows nothing of hosts."""

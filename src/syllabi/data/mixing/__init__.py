@@ -1,0 +1,1 @@
+"""Several sources, numbered or streamed, as the data of one run."""

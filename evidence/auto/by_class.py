@@ -16,13 +16,13 @@ import numpy as np
 import torch
 
 import syllabi as sy
+from evidence.selection.catalogue import WORKLOADS, Workload
+from evidence.selection.data import Data, mlbench
+from evidence.selection.networks import Network
+from evidence.selection.training import row_losses
 from evidence.studies import CURVES
 from syllabi.adapters.dataloader import CurriculumLoader
 from syllabi.adapters.splits import by_label
-from syllabi.benchmarks.workloads.catalogue import WORKLOADS, Workload
-from syllabi.benchmarks.workloads.data import Data, mlbench
-from syllabi.benchmarks.workloads.networks import Network
-from syllabi.benchmarks.workloads.training import row_losses
 
 ARMS = {"shuffling": None, "uniform": sy.Uniform(), "auto": sy.Auto("loss", "lower")}
 STEPS, EVAL_EVERY, BATCH = 600, 50, 128

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from evidence.markdown import table
+from evidence.mixing import protocol
+from evidence.mixing.results import speed_up
+from evidence.selection.results import budget_for, resamples, with_interval
 from evidence.studies import CURVES
-from syllabi.benchmarks.languages import protocol
-from syllabi.benchmarks.languages.results import speed_up
-from syllabi.benchmarks.workloads.results import budget_for, resamples, with_interval
 
 BASELINES = "shuffling", "uniform"
 

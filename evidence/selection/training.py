@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from syllabi.benchmarks.workloads.catalogue import Workload
-from syllabi.benchmarks.workloads.data import Split
+from evidence.selection.catalogue import Workload
+from evidence.selection.data import Split
 from syllabi.core.selection import Selection, Selector
 
 _WARM_UP = 0.05

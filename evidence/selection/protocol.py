@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_type_hints
 
-from syllabi.benchmarks.workloads.catalogue import WORKLOADS
-from syllabi.benchmarks.workloads.data import Data
-from syllabi.benchmarks.workloads.training import Outcome, train
+from evidence.selection.catalogue import WORKLOADS
+from evidence.selection.data import Data
+from evidence.selection.training import Outcome, train
 from syllabi.core.errors import InputError
 from syllabi.runlog.files import write_atomically
 from syllabi.selectors.catalogue import build

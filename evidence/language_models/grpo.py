@@ -1,6 +1,6 @@
 """Counts the rollouts that GRPO needs to reach a held-out reward, with AutoSelect and Shuffle.
 
-    python bench/grpo.py [--seeds 8] [--out results/grpo.json]
+    python -m evidence.language_models.grpo [--seeds 8] [--out results/grpo.json]
 
 Runs that are already in `--out` are not made again. The learning rate is constant, so the start of
 a run is a whole shorter run. Each selector gets the best rate for each budget, on other seeds.
@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tiny_grpo import GROUP, PROMPTS_A_STEP, Adder, grpo, sums, warm_start
 
 import syllabi as sy
-from syllabi.benchmarks.workloads.results import budget_for
+from evidence.language_models.tiny_grpo import GROUP, PROMPTS_A_STEP, Adder, grpo, sums, warm_start
+from evidence.selection.results import budget_for
 
 PROMPTS = 512
 BUDGETS = {"Shuffle": (128, 256, 512), "AutoSelect": (128, 256)}  # in steps

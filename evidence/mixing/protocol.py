@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from syllabi.benchmarks.languages.corpus import Corpus
-from syllabi.benchmarks.languages.training import OUTCOME, train
-from syllabi.benchmarks.workloads.protocol import (
+from evidence.mixing.corpus import Corpus
+from evidence.mixing.training import OUTCOME, train
+from evidence.selection.protocol import (
     BASELINE,
     FIRST_SEED,
     TUNING_SEEDS,

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import torch
 
-from syllabi.benchmarks.workloads.catalogue import WORKLOADS
-from syllabi.benchmarks.workloads.command import status_of, writing_to
-from syllabi.benchmarks.workloads.protocol import Run, measure, read_runs
-from syllabi.benchmarks.workloads.results import score_table, speed_up_table
-from syllabi.benchmarks.workloads.training import Outcome
+from evidence.selection.catalogue import WORKLOADS
+from evidence.selection.command import status_of, writing_to
+from evidence.selection.protocol import Run, measure, read_runs
+from evidence.selection.results import score_table, speed_up_table
+from evidence.selection.training import Outcome
 from syllabi.core.errors import check_number
 from syllabi.core.options import match
 from syllabi.runlog.files import write_atomically
@@ -37,7 +37,7 @@ def run(workloads: Sequence[str], selectors: Sequence[str], seeds: int, out: Pat
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The status is 0 done, 2 bad input, 130 interrupted."""
-    parser = argparse.ArgumentParser("python -m syllabi.benchmarks.workloads", description=__doc__)
+    parser = argparse.ArgumentParser("python -m evidence.selection", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=[*WORKLOADS], help=", ".join(WORKLOADS))
     parser.add_argument("--selectors", nargs="+", default=["auto-select", "info-batch"])
     parser.add_argument("--seeds", type=int, default=10)

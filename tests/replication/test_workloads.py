@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import syllabi as sy
-from syllabi.benchmarks.workloads import __main__ as command
-from syllabi.benchmarks.workloads import data, protocol, results
-from syllabi.benchmarks.workloads.catalogue import WORKLOADS, Workload
-from syllabi.benchmarks.workloads.networks import Network
-from syllabi.benchmarks.workloads.protocol import Run, read_runs
-from syllabi.benchmarks.workloads.training import Outcome, train
+from evidence.selection import __main__ as command
+from evidence.selection import data, protocol, results
+from evidence.selection.catalogue import WORKLOADS, Workload
+from evidence.selection.networks import Network
+from evidence.selection.protocol import Run, read_runs
+from evidence.selection.training import Outcome, train
 
 ROOT = Path(__file__).parents[2]
 RISING = [0.5, 0.6, 0.7, 0.8, 0.9]

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import syllabi as sy
-from syllabi.benchmarks.languages import __main__ as command
-from syllabi.benchmarks.languages import corpus, protocol, results
-from syllabi.benchmarks.languages.training import OUTCOME, train
-from syllabi.benchmarks.workloads import data
-from syllabi.benchmarks.workloads.protocol import Run
+from evidence.mixing import __main__ as command
+from evidence.mixing import corpus, protocol, results
+from evidence.mixing.training import OUTCOME, train
+from evidence.selection import data
+from evidence.selection.protocol import Run
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,6 +1,6 @@
 """How many of AutoSelect's suspects really are mislabelled, where 30% of the labels were moved.
 
-python bench/suspects.py [--steps 2000] [--seeds 3]
+python -m evidence.selection.suspects [--steps 2000] [--seeds 3]
 """
 
 import argparse
@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import syllabi as sy
-from syllabi.benchmarks.workloads import data
+from evidence.selection import data
 
 
 def main() -> None:

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from syllabi.benchmarks.languages.corpus import LANGUAGES, TOKENS
-from syllabi.benchmarks.languages.protocol import BUDGETS, LADDER, Runs
-from syllabi.benchmarks.languages.training import BATCH
-from syllabi.benchmarks.workloads.protocol import BASELINE
-from syllabi.benchmarks.workloads.results import budget_for, markdown, resamples, with_interval
+from evidence.mixing.corpus import LANGUAGES, TOKENS
+from evidence.mixing.protocol import BUDGETS, LADDER, Runs
+from evidence.mixing.training import BATCH
+from evidence.selection.protocol import BASELINE
+from evidence.selection.results import budget_for, markdown, resamples, with_interval
 
 _LOSSES = {"mean": "Mean loss", "worst": "Worst loss", "by_size": "Loss by size"}
 

@@ -1,6 +1,6 @@
 """Fine-tunes distilgpt2 on WordNet's definitions, in a single pass, and compares selectors.
 
-    python bench/fine_tuning.py [--out results/fine-tuning.json]
+    python -m evidence.language_models.fine_tuning [--out results/fine-tuning.json]
 
 It needs syllabi[huggingface], Debian's wordnet-base and a system that can fork. Compute is counted
 in plain steps, and a row that is only scored costs a third of one that is trained on. Runs that

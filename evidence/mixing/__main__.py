@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
-from syllabi.benchmarks.languages import corpus
-from syllabi.benchmarks.languages.protocol import measure, read_runs
-from syllabi.benchmarks.languages.results import language_table, table
-from syllabi.benchmarks.workloads.command import status_of, writing_to
-from syllabi.benchmarks.workloads.protocol import BASELINE, Run
+from evidence.mixing import corpus
+from evidence.mixing.protocol import measure, read_runs
+from evidence.mixing.results import language_table, table
+from evidence.selection.command import status_of, writing_to
+from evidence.selection.protocol import BASELINE, Run
 from syllabi.core.errors import check_number
 from syllabi.core.options import match
 from syllabi.core.syllabus import Syllabus
@@ -45,7 +45,7 @@ def run(mixtures: Sequence[str], seeds: int, out: Path) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The status is 0 done, 2 bad input, 130 interrupted."""
-    parser = argparse.ArgumentParser("python -m syllabi.benchmarks.languages", description=__doc__)
+    parser = argparse.ArgumentParser("python -m evidence.mixing", description=__doc__)
     parser.add_argument("mixtures", nargs="*", default=[*ARMS], help=", ".join(ARMS))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("results/mixing"))

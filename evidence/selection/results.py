@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from syllabi.benchmarks.workloads.catalogue import WORKLOADS
-from syllabi.benchmarks.workloads.protocol import BASELINE, Run
-from syllabi.benchmarks.workloads.training import Outcome
+from evidence.selection.catalogue import WORKLOADS
+from evidence.selection.protocol import BASELINE, Run
+from evidence.selection.training import Outcome
 
 CAP = 4.0
 

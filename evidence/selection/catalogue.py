@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from syllabi.benchmarks.workloads import data
-from syllabi.benchmarks.workloads.networks import Network
+from evidence.selection import data
+from evidence.selection.networks import Network
 
 
 class Workload(NamedTuple):

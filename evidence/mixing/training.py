@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from evidence.mixing.corpus import CONTEXT, LANGUAGES, TOKENS
+from evidence.selection.networks import Network
+from evidence.selection.training import row_losses, share_of_peak
 from syllabi.adapters.dataloader import CurriculumLoader
-from syllabi.benchmarks.languages.corpus import CONTEXT, LANGUAGES, TOKENS
-from syllabi.benchmarks.workloads.networks import Network
-from syllabi.benchmarks.workloads.training import row_losses, share_of_peak
 from syllabi.core.selection import Selection
 from syllabi.core.syllabus import Syllabus
 from syllabi.data.mixing.mixture import Mixture

@@ -1,0 +1,1 @@
+"""The measurements of docs/evidence/language-models.md, and their stored runs."""

@@ -1,0 +1,1 @@
+"""Ten languages on which mixtures are measured: `python -m evidence.mixing`."""

@@ -1,0 +1,1 @@
+"""Real data sets on which selectors are measured: `python -m evidence.selection`."""

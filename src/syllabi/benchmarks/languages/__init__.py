@@ -1,1 +1,0 @@
-"""Ten languages on which mixtures are measured: `python -m syllabi.benchmarks.languages`."""

@@ -115,7 +115,7 @@ def family(times: Times, speedup: float, seeds: int, studies: int) -> list[str]:
         ]
         judgement = judged([replace(run, state="finished") for run in runs], TIMED)
         a = next(contest for contest in judgement.contests if contest.syllabus == "a")
-        _, low, high = a.speedup()
+        _, low, high = a.decision.speedup()
         decided += decides(judgement) if speedup == 1 else a.result == "better"
         covered += low is None or high is None or low <= speedup <= high
     return [str(decided), str(covered)]

@@ -125,7 +125,7 @@ def generalisation(axis: str) -> Judgement:
 def _no_consistent_leader() -> Verdict:
     tests = [errors for p in PROBLEMS for errors in results.generalisation(p).values()]
     leads = (
-        every(lower(by[one], by[x]).verdict for by in tests for x in SYLLABUSES if x != one)
+        every(lower(by[one], by[x]) for by in tests for x in SYLLABUSES if x != one)
         for one in SYLLABUSES
     )
     opposite: dict[Verdict, Verdict] = {"holds": "does not hold", "does not hold": "holds"}

@@ -63,6 +63,8 @@ def six_items() -> str:
 
 def _cells(study: str, setting: str, label: str) -> list[str]:
     """The compute to solve, and the report's comparison with Uniform."""
-    row = results.row(study, setting, label, baseline="uniform")
-    compared = "" if label == "uniform" else f"{findings.speedup(row)}, {row.result}"
-    return [solving(row), compared]
+    cell = solving(results.row(study, setting, label, baseline="uniform"))
+    if label == "uniform":
+        return [cell, ""]
+    contest = results.contest(study, setting, label, "uniform")
+    return [cell, f"{findings.effect(contest)}, {contest.result}"]

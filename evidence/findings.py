@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, NamedTuple
-
-from scipy import stats
 
 from evidence import results
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.inference import Sample
-from syllabi.curves.stats.summary import SummaryRow
-from syllabi.report.text.wording import number, ratio
+from syllabi.curves.stats.comparisons import Contest
+from syllabi.curves.stats.decision import Decision
+from syllabi.curves.stats.sample import Sample
+from syllabi.report.text.wording import number, ratio, signed
 
 Verdict = Literal["holds", "does not hold", "undecided"]
 
 TOLERANCE = 1.5  # within this factor, a ratio agrees with the paper's
 COMPARISONS = 10  # the report's allowance for six syllabuses in two settings
 LOOKS = 2  # the claims were judged at ten seeds, and then at twenty
+LEVEL = inference.ALPHA / COMPARISONS / LOOKS
 
-_BY_RESULT: dict[str | None, Verdict] = {"better": "holds", "worse": "does not hold"}
+_BY_RESULT: dict[str, Verdict] = {
+    "better": "holds",
+    "worse": "does not hold",
+    "undecided": "undecided",
+}
 _BOUNDS = {"baseline": ">", "syllabus": "<", "both": "~"}
 
 
@@ -50,39 +55,37 @@ def within(interval: tuple[float, float], allowed: tuple[float, float]) -> Verdi
 
 
 def faster(study: str, setting: str, one: str, other: str, axis: str) -> Finding:
-    """The report's decision. Where both mostly went unsolved, the lower final error wins."""
-    ours, theirs = (results.row(study, setting, x, axis, other) for x in (one, other))
-    if ours.median is None and theirs.median is None:
-        return lower(*(results.final_errors(study, setting, x) for x in (one, other)))
-    survives = ours.p_adjusted * LOOKS <= inference.ALPHA
-    return Finding(speedup(ours), _BY_RESULT.get(ours.result if survives else None, "undecided"))
+    """The report's decision, allowing also for the two looks."""
+    contest = at_level(results.contest(study, setting, one, other, axis), LEVEL)
+    return Finding(effect(contest), _BY_RESULT[contest.result])
 
 
 def times_as_fast(
     factor: float, study: str, setting: str, one: str, other: str, axis: str
 ) -> Finding:
-    """Whether the speed-up is `factor`, within the tolerance."""
-    ours = results.row(study, setting, one, axis, other)
+    """Whether the speed-up is `factor`, within the tolerance, by an interval that stands alone."""
+    contest = at_level(results.contest(study, setting, one, other, axis), inference.ALPHA)
+    _, low, high = contest.decision.speedup()
     # An unsolved run might have taken any time, so on its side the interval has no end.
-    low = 0 if ours.capped in ("syllabus", "both") else ours.speedup_low
-    high = math.inf if ours.capped in ("baseline", "both") else ours.speedup_high
+    low = low if contest.capped() in ("neither", "baseline") else 0
+    high = high if contest.capped() in ("neither", "syllabus") else math.inf
     least = max(1, factor / TOLERANCE) if factor > 1 else factor / TOLERANCE  # a lead is a lead
-    return Finding(speedup(ours), within((low, high), (least, factor * TOLERANCE)))
+    return Finding(effect(contest), within((low, high), (least, factor * TOLERANCE)))
 
 
-def lower(ours: Sample, theirs: Sample) -> Finding:
-    """Whether our errors are the lower, by the report's permutation tests."""
-    least, most = sorted((ours, theirs), key=Sample.mean)
-    gap, margin = ours.mean() - theirs.mean(), inference.margin((1, ours), (-1, theirs))
-    figure = f"error {gap:+.2f} ({gap - margin:+.2f} to {gap + margin:+.2f})"
-    if inference.p_value(least, most) * COMPARISONS * LOOKS > inference.ALPHA:
-        return Finding(figure, "undecided")
-    return Finding(figure, "holds" if least is ours else "does not hold")
+def at_level(contest: Contest, alpha: float) -> Contest:
+    return replace(contest, decision=replace(contest.decision, alpha=alpha))
+
+
+def lower(ours: Sample, theirs: Sample) -> Verdict:
+    """Whether our errors are the lower, by the report's test."""
+    gap = inference.compare(ours.by_seed(), theirs.by_seed())
+    return _BY_RESULT[Decision(gap.ours, gap.theirs, "lower", False, LEVEL, [gap], [gap]).result]
 
 
 def share(count: int, runs: int, allowed: tuple[float, float]) -> Finding:
     """Whether the true share behind `count` of `runs` is in `allowed`, by Wilson's interval."""
-    low, high = stats.binomtest(count, runs).proportion_ci(method="wilson")
+    low, high = inference.wilson(count, runs)
     return Finding(f"{count}/{runs} ({low:.0%} to {high:.0%})", within((low, high), allowed))
 
 
@@ -100,11 +103,13 @@ def fails(study: str, setting: str, label: str, allowed: tuple[float, float] = (
     return share(ours.runs - ours.solved, ours.runs, allowed)
 
 
-def speedup(ours: SummaryRow) -> str:
-    interval = f"{ratio(ours.speedup_low)} to {ratio(ours.speedup_high)}"
-    return f"{_BOUNDS.get(ours.capped or '', '')}{ratio(ours.speedup)} ({interval})"
+def effect(contest: Contest) -> str:
+    """The speed-up and its interval; or the difference in error, where neither mostly solved it."""
+    if not contest.timed:
+        return "error {} ({} to {})".format(*map(signed, contest.decision.difference()))
+    bound = _BOUNDS.get(contest.capped() or "", "")
+    return bound + "{} ({} to {})".format(*map(ratio, contest.decision.speedup()))
 
 
 def mean_error(errors: Sample) -> str:
-    mean, margin = errors.mean(), inference.margin((1, errors))
-    return f"{number(mean, 2)} ± {number(margin, 2)}"
+    return f"{number(errors.mean(), 2)} ± {number(errors.margin(), 2)}"

@@ -9,8 +9,9 @@ import numpy as np
 from evidence.studies import CURVES, STUDIES
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.curves.readers.reading import read_logs
-from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.comparisons import Contest
 from syllabi.curves.stats.measures import Panel
+from syllabi.curves.stats.sample import Sample
 from syllabi.curves.stats.summary import SummaryRow
 from syllabi.curves.table import Seed
 from syllabi.report.weighing import Evidence, weigh
@@ -43,15 +44,14 @@ def row(
     return next(r for r in rows if (r.setting, r.axis, r.syllabus) == (setting, axis, label))
 
 
+def contest(study: str, setting: str, label: str, baseline: str, axis: str = "compute") -> Contest:
+    contests = weighed(study, baseline).judged[axis].contests
+    return next(c for c in contests if (c.panel.setting, c.syllabus) == (setting, label))
+
+
 def compute_to_solve(study: str, setting: str, label: str) -> Sample:
     """Each run's compute to solve, or the budget if it never did."""
     return _panel(study, setting).times[label].at(definition(study).training.compute)
-
-
-def final_errors(study: str, setting: str, label: str) -> Sample:
-    """Each run's error when its compute ran out, or when it stopped as solved."""
-    panel = _panel(study, setting)
-    return panel.scores[label].at(panel.score_horizon)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from evidence import claims, findings, results
 from evidence.markdown import bold, table
 from evidence.studies import ETAS, GATED, GATES, NAMES, SUITE, SYLLABUSES
+from syllabi.curves.stats.inference import ALPHA
 from syllabi.curves.stats.summary import SummaryRow
 from syllabi.report.text.wording import number, time
 
@@ -39,7 +40,9 @@ def _key_figures() -> list[str]:
         return f"{sum(row.solved for row in rows)} of {sum(row.runs for row in rows)} runs"
 
     def speed(study: str, setting: str, one: str, other: str) -> str:
-        figure = findings.speedup(results.row(study, setting, one, baseline=other))
+        figure = findings.effect(
+            findings.at_level(results.contest(study, setting, one, other), ALPHA)
+        )
         return f"{NAMES[one]} is {figure} times as fast as {NAMES[other]}"
 
     leads = claims.looking_forward_helps("compute").statements.values()
@@ -130,8 +133,8 @@ def generalisation() -> str:
 
 def divisor() -> str:
     def speedup(setting: str, axis: str) -> str:
-        ours = results.row("divisor", setting, "by length", axis, baseline="by time steps")
-        return f"{findings.speedup(ours)}, {ours.result}"
+        ours = results.contest("divisor", setting, "by length", "by time steps", axis)
+        return f"{findings.effect(ours)}, {ours.result}"
 
     rows = [
         [

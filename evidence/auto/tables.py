@@ -10,9 +10,8 @@ from evidence.auto import real_data
 from evidence.markdown import bold, table
 from evidence.studies import FINELY_EVALUATED, NAMES, SUITE, SYLLABUSES
 from evidence.tables import TITLES, in_thousands
-from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import ratio_interval
-from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.inference import compare
+from syllabi.curves.stats.sample import Sample
 
 _PROBLEMS = {
     **{f"small-{problem}": TITLES[problem] for problem in SUITE},
@@ -72,9 +71,14 @@ def _ratio(pairs: Sequence[Pair]) -> str:
 
 def _with_interval(pairs: Sequence[Pair]) -> str:
     # Runs on different problems are independent, even where their seeds have the same number.
-    margins = [inference.margin((1 / a.mean(), a), (-1 / b.mean(), b)) for a, b in pairs]
-    _, low, high = ratio_interval(_mean_ratio(pairs), math.hypot(*margins) / len(pairs))
-    return f"{_ratio(pairs)} ({low:.2f} to {high:.2f})"
+    margins = [compare(*map(_over_its_mean, pair)).difference()[1] for pair in pairs]
+    value, factor = _mean_ratio(pairs), math.exp(math.hypot(*margins) / len(pairs))
+    return f"{_ratio(pairs)} ({value / factor:.2f} to {value * factor:.2f})"
+
+
+def _over_its_mean(sample: Sample) -> dict[int, float]:
+    """To first order, a difference of these is the error in the logarithm of a ratio of means."""
+    return {seed: value / sample.mean() for seed, value in sample.by_seed().items()}
 
 
 def _thousands(sample: Sample) -> str:

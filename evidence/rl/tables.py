@@ -6,7 +6,6 @@ import syllabi as sy
 from evidence.markdown import table
 from evidence.rl import CURVES, RATES, TUNING_RATES
 from syllabi.report import Analysis
-from syllabi.report.weighing import tables_of
 
 
 def analysis(name: str, baseline: str | None = None) -> Analysis:
@@ -14,10 +13,8 @@ def analysis(name: str, baseline: str | None = None) -> Analysis:
 
 
 def comparison(world: str) -> str:
-    (found,) = tables_of(analysis(world, "uniform"))
-    found = found.narrow(("P(better)", "Median"))
-    rows = ([f"{x} ({spread})" if spread else x for x, spread in row] for row in found.rows)
-    return table(found.header, rows)
+    (found,) = analysis(world, "uniform").tables
+    return table(found.header, found.rows)
 
 
 def tuning_means(world: str) -> dict[float, float]:

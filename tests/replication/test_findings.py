@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from evidence import findings
-from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.sample import Sample
 
 YES, NO, OPEN = "holds", "does not hold", "undecided"
 
@@ -45,7 +45,7 @@ def test_most_of_ten_runs_takes_nine():
 def test_a_lower_error_must_stand_clear_of_the_spread():
     low, high, mixed = errors(range(10)), errors(range(20, 30)), errors([9, 1] * 5)
     pairs = (low, high), (high, low), (low, mixed)
-    assert [findings.lower(*pair).verdict for pair in pairs] == [YES, NO, OPEN]
+    assert [findings.lower(*pair) for pair in pairs] == [YES, NO, OPEN]
 
 
 def test_an_unsolved_baseline_leaves_a_large_speed_up_possible():

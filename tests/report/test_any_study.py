@@ -44,8 +44,10 @@ def test_any_study(tmp_path_factory, runs, scoring, training):
     evidence = gather(folder, None, None, None, None, None)
     assert str(evidence.analysis).startswith(evidence.analysis.verdict[0])
     for row in evidence.analysis.summary:
-        json.dumps(vars(row), allow_nan=False)
-        assert row.result in (None, "undecided")  # three seeds can decide nothing
+        assert all(value == value for value in vars(row).values())  # so none is NaN
+        assert (
+            row.result in (None, "undecided") or not row.difference_low <= 0 <= row.difference_high
+        )
         if row.ci_low is not None:
             assert 0 <= row.ci_low <= row.restricted_mean <= row.ci_high <= row.horizon
     for figure in gallery.draw(evidence).figures:

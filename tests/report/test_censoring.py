@@ -73,6 +73,9 @@ def test_a_compute_budget_leaves_runs_with_different_last_steps(tmp_path):
     assert (on_compute.horizon, on_compute.restricted_mean, on_compute.speedup) == (10, 8, 1.25)
     assert (on_steps.horizon, on_steps.restricted_mean, on_steps.median) == (4, 4, 6)
     assert on_steps.prob_improvement == 0.5  # nothing is known of "none" after step 4
+    assert 'says little about "a": it stops as early as 4 steps' in str(
+        analyse(tmp_path, axis="steps")
+    )
 
 
 def test_a_run_that_stalls_cheaply_is_not_credited_with_anothers_success(tmp_path):
@@ -84,9 +87,9 @@ def test_a_run_that_stalls_cheaply_is_not_credited_with_anothers_success(tmp_pat
     }
     analysis = study(tmp_path, runs, steps=10)
     stalls, good = (row(analysis, label, axis="compute") for label in ("stalls", "good"))
-    assert (stalls.median, stalls.comparison_horizon, stalls.speedup) == (None, 10, 1)
+    assert (stalls.median, stalls.comparison_horizon, stalls.result) == (None, 10, "undecided")
     assert (good.horizon, good.comparison_horizon, good.speedup) == (10, 100, 5)
-    assert 'says little about "stalls": it stops as early as 10 units' in str(analysis)
+    assert "compared early, at 10 units" in str(analysis)
     assert "so the means say little" in str(analysis)
 
 

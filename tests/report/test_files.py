@@ -10,7 +10,7 @@ import cyclopts
 import pytest
 from rich.console import Console
 
-from report.synthetic import row, solving_at, write_csv, write_manifest, write_run
+from report.synthetic import solving_at, write_csv, write_manifest, write_run
 from syllabi import InputError
 from syllabi.cli.report import print_report, report
 from syllabi.report import analyse, write_report
@@ -83,10 +83,11 @@ def test_a_notebook_gets_the_verdict_and_no_script(written):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
 def test_the_terminal_gets_plain_labels_within_80_columns(written, encoding):
-    long = dataclasses.replace(row(written, "none", axis="compute"), syllabus="é" * 90)
+    table = written.tables[0]
+    long = dataclasses.replace(table, rows=[*table.rows, ["é" * 90, *table.rows[0][1:]]])
     output = io.TextIOWrapper(io.BytesIO(), encoding)
     print_report(
-        dataclasses.replace(written, summary=[*written.summary, long]),
+        dataclasses.replace(written, tables=[table, long]),
         Console(file=output, width=80),
     )
     output.seek(0)

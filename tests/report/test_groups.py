@@ -17,7 +17,6 @@ from syllabi.report import SummaryRow, analyse, write_report
 from syllabi.report.analysis import gather
 from syllabi.report.render import gallery
 from syllabi.report.text.markup import as_latex, as_markdown
-from syllabi.report.weighing import tables_of
 from syllabi.runlog.journal import Journal
 from syllabi.runlog.log import LOG_NAME, append_events
 from syllabi.runlog.records import run_folder
@@ -69,10 +68,10 @@ def test_opposite_results_are_told_apart_and_written(tmp_path):
 @pytest.mark.parametrize("options", [{"solved_below": 0.1}, {"better": "lower"}])
 def test_groups_with_too_few_seeds_can_decide_together(tmp_path, options):
     times = {f"env{n}": (40 * 4**n, 20 * 4**n) for n in range(4)}
-    analysis = analyse(environments(tmp_path / "c.csv", times, seeds=3), by="env", **options)
+    analysis = analyse(environments(tmp_path / "c.csv", times, seeds=2), by="env", **options)
     assert {row.result for row in analysis.summary} == {None, "undecided"}
     (overall,) = analysis.overall
-    assert (overall.groups, overall.runs, overall.result) == (4, 12, "better")
+    assert (overall.groups, overall.runs, overall.result) == (4, 8, "better")
     assert overall.speedup == (pytest.approx(2) if "solved_below" in options else None)
     assert analysis.verdict[0].endswith('"a" beat the baseline "none" over all 4 groups.')
 
@@ -82,7 +81,7 @@ def test_one_group_with_a_huge_gain_does_not_win_over_all(tmp_path):
     (overall,) = analyse(
         environments(tmp_path / "c.csv", times), by="env", solved_below=0.1
     ).overall
-    assert (overall.speedup, overall.result) == (1, "undecided")
+    assert (overall.speedup_low < 1 < overall.speedup, overall.result) == (True, "undecided")
 
 
 def test_a_group_that_lacks_a_syllabus_is_drawn_and_not_compared(tmp_path):
@@ -104,7 +103,7 @@ def test_labels_stay_text_in_markdown_and_latex(tmp_path):
     label = r"[x](y) <b>*a*_b_|`c` \input{z} 5% $m$ & #1 ~^"
     curves = {"none": [solving_at(8)] * 4, label: [solving_at(2)] * 4}
     analysis = analyse(write_csv(tmp_path / "c.csv", curves), solved_below=1)
-    parts = analysis.verdict, tables_of(analysis)
+    parts = analysis.verdict, analysis.tables
     tokens = MarkdownIt("commonmark").enable("table").parse(as_markdown(*parts))
     inline = [child for token in tokens for child in token.children or []]
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}

@@ -1,10 +1,10 @@
 """Adding seeds until the verdict is in."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from report.synthetic import ERRORS, row
 from syllabi.curves.stats import racing
@@ -43,12 +43,9 @@ def test_the_looks():
     ]
 
 
-def test_a_look_worked_out_in_full():
-    signs, crossed = np.array(list(product((1.0, -1.0), repeat=8))), np.zeros(256, bool)
-    gaps, allowed = np.array([5, 3, 4, -1, 6, 2, 7, 8]), 0.05 * racing.spent(8, 24)
-    assert allowed == pytest.approx(0.022642, abs=1e-6)
-    assert racing.look(signs, gaps, crossed, allowed) == 4 / 256
-    assert crossed.tolist() == (abs(signs @ gaps) > 32).tolist()
+def test_the_first_look_has_the_level_that_it_may_spend():
+    assert racing.levels(24, 0.05)[8] == pytest.approx(0.022642, abs=1e-5)
+    assert racing.levels(5, 0.05) == {5: pytest.approx(0.05, abs=1e-5)}
 
 
 def test_each_comparison_stops_when_it_is_settled_and_the_report_agrees():
@@ -65,10 +62,12 @@ def test_each_comparison_stops_when_it_is_settled_and_the_report_agrees():
 
 def test_a_report_on_a_race_is_stricter_than_one_on_the_same_runs():
     base = 30.5 + np.arange(8) * 1.05
-    gaps = [5, 3, 4, -3, 6, 2, 7, 8]  # 8 of the 256 ways to sign them are as extreme
+    gaps = [5, 3, 3, -4, 6, 2, 7, 8]
     runs = [run(x, n, t[n]) for x, t in (("none", base), ("a", base - gaps)) for n in range(8)]
     analysis = weigh(Curves("", ["none", "a"], runs, max_seeds=24), ERRORS).analysis
-    assert row(analysis, "a").p_adjusted == pytest.approx(8 / 256 / racing.spent(8, 24), rel=0.1)
+    alone = stats.ttest_rel(np.ceil(base), np.ceil(base - gaps)).pvalue
+    assert alone < 0.05 < row(analysis, "a").p_adjusted
+    assert row(analysis, "a").p_adjusted == pytest.approx(alone / racing.spent(8, 24), rel=0.01)
     assert "Not yet begun: 8 runs" in str(analysis)
 
 
@@ -87,11 +86,7 @@ def test_copies_and_failures_end_a_race_with_no_winner():
 
 
 def test_looking_four_times_keeps_the_error_rate():
-    rng, signs = np.random.default_rng(0), racing._signs(1000, 24)
-
-    def stops(gaps):
-        crossed = np.zeros(len(signs), bool)
-        allowed = {n: 0.05 * racing.spent(n, 24) for n in racing.looks(24)}
-        return any(racing.look(signs, gaps[:n], crossed, a) <= a for n, a in allowed.items())
-
-    assert 0.035 < np.mean([stops(gaps) for gaps in rng.normal(size=(2000, 24))]) < 0.065
+    gaps = np.random.default_rng(0).normal(size=(40_000, 24))
+    levels = racing.levels(24, 0.05)
+    stops = [stats.ttest_1samp(gaps[:, :n], 0, axis=1).pvalue < x for n, x in levels.items()]
+    assert 0.046 < np.any(stops, axis=0).mean() < 0.055

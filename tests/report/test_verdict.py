@@ -34,14 +34,14 @@ def test_no_difference_is_said_plainly_with_the_seeds_to_run_next(tmp_path):
     assert re.match(r'About \d\d seeds should settle the lead of "a"', said[-1])
 
 
-def test_three_seeds_give_the_facts_and_no_winner(tmp_path):
-    said = verdict(tmp_path, {"none": [None] * 3, "a": [3, 4, 5], "b": [6, None, None]})
+def test_two_seeds_give_the_facts_and_no_winner(tmp_path):
+    said = verdict(tmp_path, {"none": [None] * 2, "a": [3, 5], "b": [6, None]})
     assert said[0].startswith("Too few seeds to name a winner")
     assert said[1].startswith(
-        'On the target task, "a" reached score below 1 in 3 of 3 runs; "b" in 1 of 3 runs; '
+        'On the target task, "a" reached score below 1 in 2 of 2 runs; "b" in 1 of 2 runs; '
         '"none" did not. The best result could be chance: "a" was 2.50 times as fast'
     )
-    assert said[-1].startswith("To decide, run at least 5 seeds")
+    assert said[-1].startswith("To decide, run at least 3 seeds")
 
 
 def test_a_speed_up_that_unsolved_runs_limit_is_marked_as_a_bound(tmp_path):
@@ -59,8 +59,8 @@ def test_a_speed_up_that_unsolved_runs_limit_is_marked_as_a_bound(tmp_path):
 @pytest.mark.parametrize(
     ("seeds", "outcome", "advice"),
     [
-        ([0, 1], "finished", "Run the study again with --set seeds=5, which keeps these runs."),
-        ([7, 42], "finished", "To decide, run at least 5 seeds."),
+        ([0, 1], "finished", "Run the study again with --set seeds=3, which keeps these runs."),
+        ([7, 42], "finished", "To decide, run at least 3 seeds."),
         ([0, 1], None, "Running it again carries on from where it stopped."),
     ],
 )
@@ -73,9 +73,9 @@ def test_a_study_is_told_what_to_run_next(tmp_path, seeds, outcome, advice):
 
 
 def test_more_comparisons_need_more_evidence(tmp_path):
-    steps = {"none": [8, 9, 8, 9], "a": [2, 3, 2, 3]}
+    steps = {"none": [8, 9, 7, 9], "a": [6, 4, 7, 5]}
     assert '"a" beat' in verdict(tmp_path, steps)[0]
-    assert "Too few seeds" in verdict(tmp_path, steps | {"b": steps["none"]})[0]
+    assert "No detectable" in verdict(tmp_path, steps | dict.fromkeys("bcdefg", steps["none"]))[0]
 
 
 def test_a_winner_in_both_settings_is_named_once_and_losers_briefly(tmp_path):
@@ -163,8 +163,8 @@ def test_a_mirrored_metric_gives_the_same_findings(tmp_path, lower, higher):
     ("labels", "options", "baseline", "note"),
     [
         (["a", "Uniform", "NONE"], {}, "NONE", ""),
-        (["a", "Uniform"], {}, "Uniform", 'There is no "none" syllabus'),
-        (["b", "a"], {}, "b", 'the baseline on the target task is "b"'),
+        (["a", "Uniform"], {}, "Uniform", 'is taken to be "Uniform"'),
+        (["b", "a"], {}, "b", 'is taken to be "b"'),
         (["none", "a"], {"baseline": "a"}, "a", ""),
     ],
 )

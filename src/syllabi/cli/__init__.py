@@ -27,7 +27,7 @@ app.command(init, sort_key=4)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0 done, 1 some run failed, 2 bad input, 130 interrupted."""
+    """Run a command. The status is 0 done, 1 a failed run or gate, 2 bad input, 130 interrupted."""
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         return command(*bound.args, **bound.kwargs) or 0

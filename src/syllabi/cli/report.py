@@ -1,6 +1,7 @@
 """`syllabi report`, and the summary that `syllabi run` also prints."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,8 +9,9 @@ from cyclopts import Parameter
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
-    from syllabi.report import Report
+    from syllabi.report import Analysis, Report
 
 Repeated = Annotated[list[str] | None, Parameter(negative=(), consume_multiple=False)]
 
@@ -25,8 +27,12 @@ def report(
     baseline: str | None = None,
     by: str | None = None,
     column: Repeated = None,
-) -> None:
-    """Say whether a curriculum helped, from a study's folder or from the logs that you have.
+    axis: Literal["steps", "compute", "seconds"] | None = None,
+    json: bool = False,
+    require: Literal["better", "no-worse"] | None = None,
+    margin: float = 0.0,
+) -> int:
+    """Say whether one way of training beat another, from a study's folder or from your logs.
 
     Writes report.html, summary.csv and figures/. The runs need not be finished.
 
@@ -54,12 +60,23 @@ def report(
         A column, setting or part of a name, such as env. Each of its values gets a verdict.
     column
         OURS=YOURS names a column of the log, as in step=tokens. Repeat it for each.
+    axis
+        What the arms are given equally. By default compute or tokens if logged, or else steps.
+    json
+        Print one JSON document, and nothing else.
+    require
+        Exit with 1 unless every comparison shows this of its arm against the baseline.
+    margin
+        By how much an arm may be worse, or must be better. It is in the metric's units, or with a
+        threshold a share of the baseline's time, as in 0.1.
     """
     from rich.console import Console
 
     from syllabi.core.errors import InputError
     from syllabi.report import write_report
+    from syllabi.report.sheets import as_json
 
+    console = Console()
     columns: dict[str, str] = {}
     for pair in column or []:
         ours, _, yours = (part.strip() for part in pair.partition("="))
@@ -78,50 +95,79 @@ def report(
         metric=metric,
         by=by,
         solved_for=solved_for,
+        axis=axis,
+        require=require,
+        margin=margin,
+        on_verdict=None if json else partial(print_verdict, console=console),
     )
-    print_report(written, Console())
+    if json:
+        print(as_json(written))
+    else:
+        print_ending(written, console)
+    return int(written.passed is False)
 
 
 def print_report(report: "Report", console: "Console") -> None:
     """Print the verdict, the tables, the warnings and where the page is."""
+    print_verdict(report, console)
+    print_ending(report, console)
+
+
+def print_verdict(analysis: "Analysis", console: "Console") -> None:
+    """Print the verdict and the tables, in one write, so that `head` does not end the report."""
     from rich import box
     from rich.table import Column, Table
-    from rich.text import Text
 
-    from syllabi.report.weighing import tables_of
+    from syllabi.report.text.tables import result_in
 
-    def text(content: str, style: str = "") -> Text:
-        # Text is never parsed as markup, and a narrow encoding must not lose a finished study.
-        return Text(content.encode(console.encoding, "replace").decode(console.encoding), style)
+    styles = {"better": "green", "worse": "red", "": ""}
+    with console:
+        _say(console, analysis.verdict[0], "bold")
+        for finding in analysis.verdict[1:]:
+            _say(console, finding, bullet="- ")
+        for table in analysis.tables:
+            console.print()
+            _say(console, table.title, "bold")
+            for block in table.blocks(console.width):
+                first, *names = (_text(console, name) for name in block.header)
+                sides = zip(names, block.alignment[1:], strict=True)
+                grid = Table(
+                    Column(first, overflow="fold"),
+                    *(
+                        Column(x, justify="left" if side == "l" else "right", no_wrap=True)
+                        for x, side in sides
+                    ),
+                    box=box.SIMPLE_HEAD,
+                    show_edge=False,
+                    pad_edge=False,
+                    collapse_padding=True,
+                )
+                for label, *cells in block.rows:
+                    styled = (_text(console, cell, styles[result_in(cell)]) for cell in cells)
+                    grid.add_row(_text(console, label), *styled)
+                console.print(grid)
+            _say(console, table.note, "dim")
 
-    def say(content: str, style: str = "", bullet: str = "") -> None:
-        wrapper = textwrap.TextWrapper(min(console.width, 100), bullet, "  " if bullet else "")
-        wrapper.break_on_hyphens = False  # labels and options have hyphens
-        console.print(text(wrapper.fill(content), style))
 
-    say(report.verdict[0], "bold")
-    for finding in report.verdict[1:]:
-        say(finding, bullet="- ")
-    styles = {"better": "green", "worse": "red"}
-    for table in tables_of(report):
-        (first, *middle, last), *rows = table.brief()
-        grid = Table(
-            Column(first, overflow="fold"),
-            *(Column(name, justify="right", no_wrap=True) for name in middle),
-            Column(last, no_wrap=True),
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-            collapse_padding=True,
-        )
-        for *cells, result in rows:
-            grid.add_row(*map(text, cells), text(result, styles.get(result, "")))
-        console.print()
-        console.print(text(table.title, "bold"), grid, sep="\n")
-        say(table.note, "dim")
+def print_ending(report: "Report", console: "Console") -> None:
+    """Print the warnings, and where the page is."""
     if report.warnings:
         console.print()
     for warning in report.warnings:
-        say(warning, "yellow", bullet="Warning: ")
+        _say(console, warning, "yellow", bullet="Warning: ")
     console.print()
-    console.print(text(f"Report: {report.path}"), soft_wrap=True)
+    console.print(_text(console, f"Report: {report.path}"), soft_wrap=True)
+
+
+def _text(console: "Console", content: str, style: str = "") -> "Text":
+    """Text is never parsed as markup, and a narrow encoding must not lose a finished study."""
+    from rich.text import Text
+
+    content = content if "±".encode(console.encoding, "ignore") else content.replace("±", "+-")
+    return Text(content.encode(console.encoding, "replace").decode(console.encoding), style)
+
+
+def _say(console: "Console", content: str, style: str = "", bullet: str = "") -> None:
+    wrapper = textwrap.TextWrapper(min(console.width, 100), bullet, "  " if bullet else "")
+    wrapper.break_on_hyphens = False  # labels and options have hyphens
+    console.print(_text(console, wrapper.fill(content), style))

@@ -1,7 +1,7 @@
 """The two ways in: `analyse` and `write_report` read a source and have it weighed."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,8 +13,10 @@ from syllabi.curves.readers.metrics import direction
 from syllabi.curves.readers.reading import Reading, make_request, read_logs
 from syllabi.curves.readers.run_folder import RunKey, holds_runs, read_folder
 from syllabi.curves.readers.sources import given_paths
+from syllabi.curves.stats.decision import Requirement
 from syllabi.curves.table import COLUMNS
 from syllabi.report import criteria
+from syllabi.report.criteria import AxisName, Question
 from syllabi.report.text.warnings import Finding, diagnose
 from syllabi.report.weighing import Analysis, Evidence, weigh
 from syllabi.report.writing import FILES, Report, write_files
@@ -46,6 +48,9 @@ def analyse(
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
     solved_for: int = 1,
+    axis: AxisName | None = None,
+    require: Requirement | None = None,
+    margin: float = 0.0,
 ) -> Analysis:
     """Compare the arms in a study's folder or in any logs, and write nothing.
 
@@ -58,9 +63,13 @@ def analyse(
     stays there for `solved_for` evaluations. Without a threshold, final scores are compared, and
     `better` is "lower" or "higher". A study knows its own scoring, which these override.
     `baseline` is the label to compare against.
+
+    `axis` is "steps", "compute" or "seconds". With `require`, which is "better" or "no-worse", the
+    result's `passed` says whether every interval clears the `margin`. That is in the metric's
+    units, or with a threshold it is a share of the baseline's time.
     """
-    options = solved_below, solved_above, better, baseline, columns, metric, by, solved_for
-    return gather(source, *options).analysis
+    options = solved_below, solved_above, better, baseline, columns, metric, by
+    return gather(source, *options, question=Question(solved_for, axis, require, margin)).analysis
 
 
 def write_report(
@@ -75,16 +84,23 @@ def write_report(
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
     solved_for: int = 1,
+    axis: AxisName | None = None,
+    require: Requirement | None = None,
+    margin: float = 0.0,
+    on_verdict: Callable[[Analysis], object] | None = None,
 ) -> Report:
     """Analyse `source` as `analyse` does, and write summary.csv, report.html and figures/.
 
     They go into `out`: by default a study's own folder, `NAME-report` beside a lone `NAME.csv`, or
-    else `syllabi-report`. The runs are also written out as curves.csv.
+    else `syllabi-report`. The runs are also written out as curves.csv. `on_verdict` is called
+    with the analysis before the figures are drawn, which takes some seconds.
     """
-    options = solved_below, solved_above, better, baseline, columns, metric, by, solved_for
-    evidence = gather(source, *options)
+    options = solved_below, solved_above, better, baseline, columns, metric, by
+    evidence = gather(source, *options, question=Question(solved_for, axis, require, margin))
     sources = _listed(source)
     folder = _output_folder(sources, out)
+    if on_verdict:
+        on_verdict(evidence.analysis)
     return write_files(evidence, folder, with_curves=_takes_curves(folder, sources, evidence))
 
 
@@ -97,7 +113,8 @@ def gather(
     columns: Mapping[str, str] | None = None,
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
-    solved_for: int = 1,
+    *,
+    question: Question | None = None,
 ) -> Evidence:
     """Read `source` and weigh what it holds."""
     better, solved = criteria.requested_scoring(solved_below, solved_above, better)
@@ -106,7 +123,7 @@ def gather(
     if not (path and holds_runs(path)):
         reading = read_logs(sources, request)
         scoring, notes = _scoring(reading, better, solved)
-        return weigh(reading.curves, scoring, baseline, notes, solved_for=solved_for)
+        return weigh(reading.curves, scoring, baseline, notes, question=question)
     found: dict[RunKey, list[Finding]] = {}
     folder = read_folder(path, lambda run: found.update({(run.syllabus, run.seed): diagnose(run)}))
     findings = [finding for key in folder.records for finding in found[key]]
@@ -117,7 +134,7 @@ def gather(
             "Leave out --metric, --column and --by."
         )
     baseline = folder.baseline if baseline is None else baseline
-    return weigh(folder.curves, scoring, baseline, notes, folder, findings, solved_for=solved_for)
+    return weigh(folder.curves, scoring, baseline, notes, folder, findings, question=question)
 
 
 def _listed(source: Sources) -> list[Any]:
@@ -166,6 +183,7 @@ def _scoring(
     scoring, guessed = criteria.choose_scoring(curves, [], better, solved)
     # One name is shown: the metric's, or what those of several tasks or groups have in common.
     name = names[0] if len(names) == 1 else f"{os.path.commonprefix(names)}*"  # noqa: RUF071
+    name = "scores" if name == "score" else name  # which would stand for the target task's
     mixed = len(curves.settings) > 1 and not any(run.tasks for run in curves.runs)
     return replace(scoring, metric="score" if name == "*" or mixed else name), notes + guessed
 

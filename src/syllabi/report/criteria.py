@@ -1,15 +1,85 @@
-"""Settles what counts as better, what counts as solved, and which syllabus is the baseline."""
+"""Settles what counts as better, what counts as solved, and what the verdict is asked."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
-from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.errors import InputError, check_number, listing, unknown
 from syllabi.core.scoring import Better, Scoring, Setting
 from syllabi.curves.baselines import USUAL, usual_name
-from syllabi.curves.phrases import quoted
-from syllabi.curves.table import Curves
-from syllabi.report.text.wording import SETTING_PHRASES, subject
+from syllabi.curves.phrases import count, quoted, series
+from syllabi.curves.stats.decision import Requirement
+from syllabi.curves.stats.judging import Judgement
+from syllabi.curves.table import AXES, Axis, Curves
+from syllabi.report.text.wording import SETTING_PHRASES, UNITS, subject, where
+
+AxisName = Literal["steps", "compute", "seconds"]
+
+_AXES: dict[str, Axis] = {"steps": "step", "tokens": "compute", **{axis: axis for axis in AXES}}
+
+
+@dataclass(frozen=True)
+class Question:
+    """The options that shape the verdict, and not the reading of logs."""
+
+    solved_for: int = 1
+    axis: AxisName | None = None
+    require: Requirement | None = None
+    margin: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_number("Report", "--solved-for", self.solved_for, whole=True, at_least=1)
+        check_number("Report", "--margin", self.margin, at_least=0)
+        if self.axis not in (None, *_AXES):
+            raise unknown("axis", self.axis, get_args(AxisName))
+        if self.require not in (None, *get_args(Requirement)):
+            raise unknown("requirement", self.require, get_args(Requirement))
+        if self.margin and not self.require:
+            raise InputError("--margin needs --require no-worse or --require better.")
+
+    def axes_for(self, curves: Curves, scoring: Scoring) -> list[Axis]:
+        """The axes to judge, with the verdict's first, once the question is known to fit."""
+        if self.solved_for > 1 and scoring.solved is None:
+            raise InputError(
+                "--solved-for needs a line. Give --solved-below or --solved-above too."
+            )
+        if self.margin >= 1 and scoring.solved is not None:
+            raise InputError(
+                f"With a line, --margin is a share of the baseline's time to solve, as 0.1 is a "
+                f"tenth; got {self.margin:g}."
+            )
+        axes: list[Axis] = ["step"] if curves.only_final_scores else curves.axes
+        usual = curves.headline_axis if len(axes) > 1 else "step"
+        if (axis := _AXES[self.axis] if self.axis else usual) not in axes:
+            raise InputError(
+                f"There can be no verdict on {self.axis}, as not every evaluation on a curve "
+                f"records it. Name its column with --column {axis}=HEADING, or choose from "
+                f"{listing([UNITS[x] for x in axes])}."
+            )
+        return sorted(axes, key=axis.__ne__)
+
+    def ruling(self, judgement: Judgement) -> tuple[bool | None, list[str]]:
+        """Whether every comparison meets the requirement, and a sentence that says so."""
+        if not self.require:
+            return None, []
+        lined = any(panel.scoring.solved is not None for panel in judgement.panels)
+        # A share of the time says nothing of scores, so those of unsolved runs get no margin.
+        short = [
+            f"{quoted(contest.syllabus)} {where(contest.panel)}"
+            for contest in judgement.contests
+            if not contest.decision.meets(self.require, self.margin * (contest.timed or not lined))
+        ]
+        if missing := max(1, judgement.planned) - len(judgement.contests):
+            short.append(f"{count(missing, 'comparison')} that cannot be made")
+        size = f"{self.margin * 100:g}% in time" if lined else f"{self.margin:g}"
+        aim = "better than the baseline" + f" by more than {size}" * bool(self.margin)
+        if self.require == "no-worse":
+            aim = f"no worse than the baseline, within a margin of {size}"
+        if short:
+            return False, [f"Required: {aim}. That is not shown for {series(short, 3)}."]
+        return True, [f"Required: {aim}. Every comparison shows that."]
 
 
 def requested_scoring(
@@ -77,7 +147,6 @@ def baseline_notes(curves: Curves, scoring: Scoring, baselines: Mapping[Setting,
     if subject(curves, scoring) or (len(unusual) == 2 and len(set(unusual.values())) == 1):
         return [f"The baseline is taken to be {quoted(unusual['target'])}. {cure}"]
     return [
-        f"There is no {quoted(USUAL[setting][0])} syllabus, so the baseline "
-        f"{SETTING_PHRASES[setting]} is {quoted(label)}. {cure}"
+        f"The baseline {SETTING_PHRASES[setting]} is taken to be {quoted(label)}. {cure}"
         for setting, label in unusual.items()
     ]

@@ -1,6 +1,7 @@
-"""The report's CSV files."""
+"""The report as data: its CSV files, and JSON."""
 
 import dataclasses
+import json
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,8 +11,21 @@ import numpy as np
 
 from syllabi.curves.readers.spreadsheet import sheet_text
 from syllabi.curves.table import COLUMNS, Run
-from syllabi.report.weighing import Evidence
+from syllabi.report.weighing import Analysis, Evidence
 from syllabi.runlog.files import write_atomically
+
+
+def as_json(analysis: Analysis) -> str:
+    """Every field but the tables. JSON has no infinity, so an interval's open end is null."""
+
+    def plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in fields
+            if name not in ("tables", "_excerpt")
+        }
+
+    return json.dumps(dataclasses.asdict(analysis, dict_factory=plain), indent=2, default=str)
 
 
 def write_rows(path: Path, kind: type[Any], rows: Sequence[object], without: str = "") -> None:

@@ -10,7 +10,7 @@ from syllabi.curves.stats.summary import GroupRow, SummaryRow
 from syllabi.report.sheets import write_curves, write_rows
 from syllabi.report.text.markup import as_latex, as_markdown
 from syllabi.report.text.selections import SuspectRow, accounts
-from syllabi.report.weighing import Analysis, Evidence, tables_of
+from syllabi.report.weighing import Analysis, Evidence
 from syllabi.runlog.files import write_atomically
 
 FILES = (  # besides curves.csv and figures/
@@ -65,4 +65,4 @@ def _write_summaries(evidence: Evidence, out: Path) -> None:
         suspects = [row for account in selections for row in account.suspects]
         write_rows(out / "suspects.csv", SuspectRow, suspects)
     for name, mark_up in ("summary.md", as_markdown), ("summary.tex", as_latex):
-        write_atomically(out / name, mark_up(analysis.verdict, tables_of(analysis)).encode())
+        write_atomically(out / name, mark_up(analysis.verdict, analysis.tables).encode())

@@ -1,94 +1,72 @@
-"""Each syllabus against its baseline, with the allowance for making many comparisons."""
+"""One arm against its baseline, read in every way that could explain a lead away."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from syllabi.core.scoring import Setting
-from syllabi.curves.stats import inference
+from syllabi.curves.stats.copies import is_round
 from syllabi.curves.stats.crossings import same_grid
-from syllabi.curves.stats.inference import Sample
+from syllabi.curves.stats.decision import Decision, Result
+from syllabi.curves.stats.inference import FEWEST_RUNS, Gap, Values, compare
 from syllabi.curves.stats.measures import Panel, Scores, SolveTimes
+from syllabi.curves.stats.sample import Sample
 from syllabi.curves.table import Run
 
-Result = Literal["better", "worse", "undecided"]
+FIRST_LOOK = 8  # of a race: seeds enough to need neither other arms nor an unpaired test
+MOST_PEERS = 20
+
 Capped = Literal["neither", "baseline", "syllabus", "both"]
-Estimate = tuple[float | None, float | None, float | None]
 
 # What else than learning could make a lead: being evaluated at other times, crossings that did not
-# last, or runs that have no final score.
-Doubt = Literal["grids", "lapses", "endings"]
-Readings = dict[Doubt, tuple[Sample, Sample]]
+# last, runs that have no final score, or a seed that changes nothing.
+Doubt = Literal["grids", "lapses", "endings", "copies"]
+
+
+class _Reading(NamedTuple):
+    """One arm's values at their highest, and another's at their lowest."""
+
+    raised: Values
+    lowered: Values
+    swept: bool = False  # whether the first solved every run and the second none
 
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """One syllabus against the baseline. Times go to the furthest horizon that the two share."""
+    """One arm against the baseline. Times go to the furthest horizon that the two share."""
 
     panel: Panel
     syllabus: str
     baseline: str
     ours: Sample
     theirs: Sample
-    ahead: bool
-    p: float = 1.0
+    decision: Decision
+    led: bool  # whether we were ahead before any allowance for the grids of evaluation
+    runs: int  # on the side that has fewer, without copies
+    readings: tuple[Sequence[Gap], Sequence[Gap]] = ((), ())  # lowest, highest; from two runs on
     doubt: Doubt | None = None  # what overturned a lead that looked clear
     regridded: tuple[SolveTimes, SolveTimes] | None = None  # if the samples are of these times
     look: int | None = None  # in a race, the number of seeds at which this was last judged
-    alpha: float = inference.ALPHA  # the error rate of its intervals
 
     @property
     def result(self) -> Result:
-        """What the test decided."""
-        if self.p > inference.ALPHA:
-            return "undecided"
-        return "better" if self.ahead else "worse"
+        """What the interval decides."""
+        return self.decision.result
 
     @property
-    def led(self) -> bool:
-        """Whether we were ahead before any allowance for the grids of evaluation."""
-        if not self.regridded:
-            return self.ahead
-        ours, theirs = (
-            self.panel.times[x].at(self.ours.horizon) for x in (self.syllabus, self.baseline)
-        )
-        return ours.mean() < theirs.mean()
+    def timed(self) -> bool:
+        """Whether times to solve are compared, and not final scores."""
+        return self.decision.timed
 
-    def smallest_p(self) -> float:
-        """The unadjusted p-value of the clearest result that these runs could have given."""
-        ours = set(self.ours.seeds) - self.panel.copies[self.syllabus]
-        theirs = set(self.theirs.seeds) - self.panel.copies[self.baseline]
-        return inference.smallest_p(len(ours), len(theirs), len(ours & theirs))
-
-    def readings(self, ahead: bool) -> Readings:
-        """The leader's and the other's losses under each doubt. We lead if `ahead`.
-
-        A lead counts only if it survives them all. Copies are left out.
-        """
-        labels = (self.syllabus, self.baseline)[:: 1 if ahead else -1]
-        read = _read_times if self.panel.judges_time else _read_scores
-        first, second = (self.panel.copies[label] for label in labels)
-        return {
-            doubt: (leader.without(first), other.without(second))
-            for doubt, (leader, other) in read(self.panel, labels, self.ours.horizon).items()
-        }
-
-    def speedup(self) -> Estimate:
-        """The baseline's restricted mean over ours, and its interval."""
-        ours, theirs = self.ours.mean(), self.theirs.mean()
-        if not self.panel.judges_time or min(ours, theirs) <= 0:
-            return None, None, None
-        margin = inference.margin(
-            (1 / theirs, self.theirs), (-1 / ours, self.ours), alpha=self.alpha
-        )
-        return ratio_interval(theirs / ours, margin)
+    def untested(self) -> "Contest":
+        """The same estimates, with no interval and so no result."""
+        return replace(self, decision=replace(self.decision, lowest=(), highest=()), doubt=None)
 
     def capped(self) -> Capped | None:
         """Which side has runs that were unsolved at the horizon, and so a mean that is too low."""
-        if not self.panel.judges_time:
+        if not self.timed:
             return None
         ours, theirs = (
             self.panel.times[label].solved_by(self.ours.horizon).all()
@@ -98,14 +76,9 @@ class Contest:
             return "neither" if theirs else "baseline"
         return "syllabus" if theirs else "both"
 
-    def difference(self) -> Estimate:
-        """Our mean less the baseline's, and its interval."""
-        margin = inference.margin((1, self.ours), (-1, self.theirs), alpha=self.alpha)
-        return interval(self.ours.mean() - self.theirs.mean(), margin)
-
     def prob_improvement(self) -> float:
         """The share of all pairs of runs in which ours did better. A tie counts a half."""
-        if self.panel.judges_time:
+        if self.timed:
             times = self.panel.times
             ours, theirs = self.regridded or (times[self.syllabus], times[self.baseline])
             extent = self.panel.extent
@@ -117,129 +90,143 @@ class Contest:
         return float(1 + wins.mean() - losses.mean()) / 2
 
 
-def plan_contests(panels: Sequence[Panel], baselines: Mapping[Setting, str]) -> list[Contest]:
-    """All the comparisons on one axis, not yet tested."""
-    return [
-        contest
-        for panel in panels
-        for label in panel.runs
-        if (contest := match(panel, label, baselines[panel.setting]))
-    ]
-
-
-def family_size(panels: Sequence[Panel]) -> int:
-    """How many comparisons are planned, whether or not their runs have begun."""
-    return sum(len(panel.runs) - 1 for panel in panels)
-
-
 def contests_in(panel: Panel, contests: Sequence[Contest]) -> list[Contest]:
     """Those of one axis's contests that are in this panel's group and setting."""
     return [c for c in contests if (c.panel.group, c.panel.setting) == (panel.group, panel.setting)]
 
 
-def match(panel: Panel, label: str, baseline: str) -> Contest | None:
-    """The contest of `label` with `baseline`, untested, if both have something to show."""
-    if label == baseline or baseline not in panel.runs:
-        return None
-    measures: Mapping[str, SolveTimes | Scores] = panel.times if panel.judges_time else panel.scores
+def match(
+    panel: Panel,
+    label: str,
+    baseline: str,
+    alpha: float,
+    look: int | None = None,
+    *,
+    on_scores: bool = False,
+) -> Contest | None:
+    """The contest of `label` with `baseline` at the error rate `alpha`, if both have results."""
+    both = label, baseline
+    timed = not on_scores and _times_tell(panel, both)
+    measures: Mapping[str, SolveTimes | Scores] = panel.times if timed else panel.scores
     pair = measures[label], measures[baseline]
     if not all(measure.reach > 0 for measure in pair):
         return None
-    horizon = panel.horizon(pair) if panel.judges_time else panel.score_horizon
+    horizon = panel.horizon(pair) if timed else panel.score_horizon
     ours, theirs = (measure.at(horizon) for measure in pair)
     if not ours.seeds or not theirs.seeds:
         return None
-    gap = ours.mean() - theirs.mean()
-    ahead = gap < 0 if panel.judges_time or panel.scoring.better == "lower" else gap > 0
-    return Contest(panel, label, baseline, ours, theirs, ahead)
+    decision = Decision(
+        ours.mean(), theirs.mean(), "lower" if timed else panel.scoring.better, timed, alpha
+    )
+    plain = (
+        ours.by_seed(without=panel.copies[label]),
+        theirs.by_seed(without=panel.copies[baseline]),
+    )
+    runs = min(map(len, plain))
+    contest = Contest(
+        panel, label, baseline, ours, theirs, decision, decision.ahead, runs, look=look
+    )
+    if runs > 1 and not panel.solved_from_the_start:
+        contest = _tested(contest, *plain, _test(contest, measures))
+    return _regridded(contest) if timed else contest
 
 
-def tested(contest: Contest) -> Contest:
-    """The contest with the p-value of its least favourable reading."""
-    if contest.panel.solved_from_the_start:
+def _times_tell(panel: Panel, labels: Sequence[str]) -> bool:
+    """Where neither arm mostly solves it in time, capped times tie, and scores say more."""
+    medians = (panel.times[label].median() for label in labels)
+    return panel.judges_time and any(x is not None and x < panel.extent for x in medians)
+
+
+def _test(
+    contest: Contest, measures: Mapping[str, SolveTimes | Scores]
+) -> Callable[[Values, Values, bool], Gap]:
+    """`compare`, with what the rest of the panel tells of these runs."""
+    racing, horizon = (contest.look or 0) >= FIRST_LOOK, contest.ours.horizon
+    others = [x for x in measures if x not in (contest.syllabus, contest.baseline) and not racing]
+    peers = [
+        measures[x].at(horizon).by_seed(without=contest.panel.copies[x])
+        for x in others[:MOST_PEERS]
+    ]
+    grain = max(contest.ours.grain, contest.theirs.grain)
+
+    def test(ours: Values, theirs: Values, swept: bool) -> Gap:
+        gap = compare(ours, theirs, peers, grain=grain, paired_only=racing)
+        return replace(gap, sweep=contest.runs * swept)
+
+    return test
+
+
+def _tested(
+    contest: Contest, ours: Values, theirs: Values, test: Callable[[Values, Values, bool], Gap]
+) -> Contest:
+    """The contest with its interval, and with the doubt that overturned its lead, if one did."""
+    scores = {*ours.values()}, {*theirs.values()}
+    repeated = all(len(x) == 1 for x in scores) and not all(map(is_round, scores[0] | scores[1]))
+    if repeated and not contest.timed:
+        return replace(contest, doubt="copies")
+    panel, horizon, decision = contest.panel, contest.ours.horizon, contest.decision
+    read = _read_times if contest.timed else _read_scores
+    up = read(panel, contest.syllabus, contest.baseline, horizon)
+    down = read(panel, contest.baseline, contest.syllabus, horizon)
+    highest = {doubt: test(x.raised, x.lowered, x.swept) for doubt, x in up.items()}
+    lowest = {doubt: test(x.lowered, x.raised, x.swept) for doubt, x in down.items()}
+    contest = replace(contest, readings=([*lowest.values()], [*highest.values()]))
+    if contest.runs < FEWEST_RUNS:
         return contest
-    p = _p_values(contest)
-    return explained(replace(contest, p=max(p.values())), p)
+
+    def decides(gap: Gap) -> bool:
+        return replace(decision, lowest=[gap], highest=[gap]).result != "undecided"
+
+    tested = replace(decision, lowest=contest.readings[0], highest=contest.readings[1])
+    doubt = None
+    if tested.result == "undecided" and decides(test(ours, theirs, False)):
+        against = lowest if decision.ours > decision.theirs else highest
+        doubt = next((doubt for doubt, gap in against.items() if not decides(gap)), None)
+    return replace(contest, decision=tested, doubt=doubt)
 
 
-def explained(contest: Contest, p: Mapping[Doubt, float] | None = None) -> Contest:
-    """A tested contest, with the doubt that overturned its lead, and with fair estimates."""
-    if contest.p > inference.ALPHA:
-        ours = contest.ours.without(contest.panel.copies[contest.syllabus])
-        theirs = contest.theirs.without(contest.panel.copies[contest.baseline])
-        if inference.p_value(*sorted((ours, theirs), key=Sample.mean)) <= inference.ALPHA:
-            doubts = (x for x, own in (p or _p_values(contest)).items() if own > inference.ALPHA)
-            contest = replace(contest, doubt=next(doubts, None))
-    return _regridded(contest)
-
-
-def interval(value: float, margin: float | None) -> Estimate:
-    """A value with the ends of its interval."""
-    return (value, None, None) if margin is None else (value, value - margin, value + margin)
-
-
-def ratio_interval(value: float, log_margin: float | None) -> Estimate:
-    """The same for a positive value, whose interval is symmetric on a log scale."""
-    if log_margin is None:
-        return value, None, None
-    factor = math.exp(min(log_margin, 100))
-    return value, value / factor, value * factor
-
-
-def _p_values(contest: Contest) -> dict[Doubt, float]:
-    return {x: inference.p_value(*pair) for x, pair in contest.readings(contest.ahead).items()}
-
-
-def _read_times(panel: Panel, labels: Sequence[str], horizon: float) -> Readings:
-    leader, other = (panel.times[label] for label in labels)
-
-    def read(lasting: bool) -> tuple[Sample, Sample]:
-        return (
-            leader.as_seen_by(other, lasting=lasting, kindly=False).at(horizon),
-            other.as_seen_by(leader, lasting=lasting, kindly=True).at(horizon),
-        )
+def _read_times(panel: Panel, slowed: str, hastened: str, horizon: float) -> dict[Doubt, _Reading]:
+    def read(lasting: bool) -> _Reading:
+        one, other = panel.times[slowed], panel.times[hastened]
+        slow = one.as_seen_by(other, lasting=lasting, kindly=False)
+        fast = other.as_seen_by(one, lasting=lasting, kindly=True)
+        lowered = fast.at(horizon).by_seed("low", panel.copies[hastened])
+        none = not fast.solved_by(horizon).any() and min(lowered.values()) >= horizon
+        raised = slow.at(horizon).by_seed("high", panel.copies[slowed])
+        return _Reading(raised, lowered, swept=none and bool(slow.solved_by(horizon).all()))
 
     return {"grids": read(lasting=False), "lapses": read(lasting=True)}
 
 
-def _read_scores(panel: Panel, labels: Sequence[str], horizon: float) -> Readings:
-    def as_losses(sample: Sample) -> Sample:
-        return sample if panel.scoring.better == "lower" else sample.negated()
-
-    def with_absent(sample: Sample, label: str) -> Sample:
+def _read_scores(panel: Panel, raised: str, lowered: str, horizon: float) -> dict[Doubt, _Reading]:
+    def with_absent(values: Values, label: str, score: float) -> Values:
         """A run that did not get so far might have had any score."""
-        absent = [run.seed for run in panel.runs[label] if run.seed not in sample.seeds]
-        values, low, high = (
-            np.append(array, [filler] * len(absent))
-            for array, filler in zip(
-                (sample.values, sample.low, sample.high), (sample.mean(), *panel.range), strict=True
-            )
-        )
-        return Sample([*sample.seeds, *absent], values, low, high, np.isnan(values), horizon)
+        seeds = (run.seed for run in panel.runs[label] if run.seed not in panel.copies[label])
+        return {seed: values.get(seed, score) for seed in seeds}
 
-    leader, other = (panel.scores[label].bounded(horizon) for label in labels)
-    whole = with_absent(leader, labels[0]), with_absent(other, labels[1])
+    high = panel.scores[raised].bounded(horizon).by_seed("high", panel.copies[raised])
+    low = panel.scores[lowered].bounded(horizon).by_seed("low", panel.copies[lowered])
+    least, most = panel.range
     return {
-        "grids": (as_losses(leader), as_losses(other)),
-        "endings": (as_losses(whole[0]), as_losses(whole[1])),
+        "grids": _Reading(high, low),
+        "endings": _Reading(with_absent(high, raised, most), with_absent(low, lowered, least)),
     }
 
 
 def _regridded(contest: Contest) -> Contest:
     """If the two were evaluated at different steps, the lead as the slower one's grid shows it."""
-    panel, order = contest.panel, 1 if contest.ahead else -1
+    panel, order = contest.panel, 1 if contest.led else -1
     leader, other = (panel.times[x] for x in (contest.syllabus, contest.baseline)[::order])
-    pairs = zip(leader.runs, leader.rivals_in(other), strict=True) if panel.judges_time else ()
+    pairs = zip(leader.runs, leader.rivals_in(other), strict=True)
     if all(same_grid(*(_regular_steps(run, panel.setting) for run in pair)) for pair in pairs):
         return contest
     pair = (leader.as_seen_by(other, lasting=False, kindly=False), other)[::order]
     ours, theirs = (times.at(contest.ours.horizon) for times in pair)
-    gap = ours.mean() - theirs.mean()
-    if abs(gap) >= abs(contest.ours.mean() - contest.theirs.mean()):
+    if abs(ours.mean() - theirs.mean()) >= abs(contest.ours.mean() - contest.theirs.mean()):
         return contest
-    p = contest.p if gap * order < 0 else 1.0
+    decision = replace(contest.decision, ours=ours.mean(), theirs=theirs.mean())
     return replace(
-        contest, ours=ours, theirs=theirs, ahead=gap < 0, p=p, regridded=(pair[0], pair[1])
+        contest, ours=ours, theirs=theirs, decision=decision, regridded=(pair[0], pair[1])
     )
 
 

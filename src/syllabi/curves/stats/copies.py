@@ -32,9 +32,14 @@ def find_copies(runs: Sequence[Run], setting: Setting) -> set[Seed]:
     return {seed for seed, scores in repeats.items() if _no_accident(scores, len(originals) == 1)}
 
 
+def is_round(score: float) -> bool:
+    """Whether a score has so few digits that honest runs could share it."""
+    return float(f"{score:.3g}") == score
+
+
 def _no_accident(scores: np.ndarray, all_alike: bool) -> bool:
     """Honest runs can share a flat curve, or a few round scores such as counts of errors."""
     values = np.unique(scores)
     if len(values) >= (3 if all_alike else 5):
         return True
-    return len(values) > 1 and any(float(f"{value:.3g}") != value for value in values)
+    return len(values) > 1 and not all(map(is_round, values))

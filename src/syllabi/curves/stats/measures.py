@@ -1,4 +1,4 @@
-"""What is measured on one syllabus's runs, in one setting and on one axis."""
+"""What is measured on one arm's runs, in one setting and on one axis."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.curves.stats.copies import find_copies
 from syllabi.curves.stats.crossings import Line, same_grid
-from syllabi.curves.stats.inference import Sample, survival
+from syllabi.curves.stats.sample import Sample, survival
 from syllabi.curves.table import Axis, Curves, Run, Seed, passes
 
 NEAR = 0.1  # of the gap between evaluations: within it, doubt about a score shrinks to nothing
@@ -87,7 +87,7 @@ class SolveTimes:
     def median(self) -> float | None:
         """The time by which half of the runs were solved, if they were."""
         times = np.where(self.solved | self._running, self.times, np.inf)
-        unsolved = survival(times, ~self.solved, np.ones((1, len(times))))[0]
+        unsolved = survival(times, ~self.solved)
         reached = np.sort(times)[unsolved <= 0.5 + 1e-9]
         return float(reached[0]) if len(reached) else None
 
@@ -101,7 +101,18 @@ class SolveTimes:
             high=np.where(self.solved, seen, horizon),
             censored=self._running & (self.times < horizon),
             horizon=horizon,
+            grain=self._grain,
         )
+
+    @cached_property
+    def _grain(self) -> float:
+        """The usual gap between the last two evaluations by which a run was solved."""
+        gaps = []
+        for run, time in zip(self.runs, self.crossings, strict=True):
+            times = run.curve(self.line.setting, self.line.axis)[0]
+            if 0 < (index := np.searchsorted(times, time)) < len(times):
+                gaps.append(times[index] - times[index - 1])
+        return float(np.median(gaps)) if gaps else 0.0
 
     def beats(self, other: "SolveTimes", extent: float) -> np.ndarray:
         """For each pair of runs, whether ours is known to have been solved before theirs."""
@@ -188,13 +199,14 @@ class Scores:
 
 
 class Panel:
-    """Every syllabus's measures in one setting, on one axis, within one group."""
+    """Every arm's measures in one setting, on one axis, within one group."""
 
     def __init__(
         self, curves: Curves, scoring: Scoring, setting: Setting, axis: Axis, solved_for: int = 1
     ) -> None:
         self.curves, self.scoring, self.setting, self.axis = curves, scoring, setting, axis
         self.group = curves.runs[0].group
+        self.unit = curves.compute_unit if axis == "compute" else axis
         self.line = line = Line(scoring, setting, axis, solved_for)
         self.runs = {label: curves.runs_of(label, setting) for label in curves.labels}
         self.extent = curves.extent(axis)
@@ -204,20 +216,21 @@ class Panel:
         worst = self.range[scoring.better == "lower"]
         self.times = {label: SolveTimes(runs, line) for label, runs in self.runs.items()}
         self.scores = {label: Scores(runs, line, worst) for label, runs in self.runs.items()}
-        # A line from the untrained score would reward a syllabus just for being evaluated sooner.
+        # A line from the untrained score would reward an arm just for being evaluated sooner.
         self.start = max(scores.start for scores in self.scores.values())
-        # With nothing solved, all times tie, and only the scores can tell syllabuses apart.
-        self.judges_time = any(times.solved.any() for times in self.times.values())
+        # With nothing solved, all times tie, and only the scores can tell arms apart.
+        solved = any(times.solved.any() for times in self.times.values())
+        self.judges_time = solved and not curves.only_final_scores
 
     @cached_property
     def solved_from_the_start(self) -> bool:
         """Whether every run's first score is past the line, which then tells nothing of speed."""
         firsts = (run.curve(self.setting, self.axis)[1][:1] for run in self.curves.runs)
-        return all(passes(first, self.scoring).all() for first in firsts)
+        return self.judges_time and all(passes(first, self.scoring).all() for first in firsts)
 
     @cached_property
     def copies(self) -> dict[str, set[Seed]]:
-        """For each syllabus, the seeds whose runs only repeat another."""
+        """For each arm, the seeds whose runs only repeat another."""
         return {label: find_copies(runs, self.setting) for label, runs in self.runs.items()}
 
     @cached_property

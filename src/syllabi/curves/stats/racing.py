@@ -10,19 +10,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtr
 
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.curves.baselines import choose_baselines
-from syllabi.curves.stats.comparisons import Contest, explained, match
+from syllabi.curves.stats.comparisons import FIRST_LOOK, Contest, match
 from syllabi.curves.stats.inference import ALPHA
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Axis, Curves, infer_endings
 
-FIRST_LOOK = 8
-ROWS = 10_000  # of random signs; more where many comparisons make the level small
-
-# From this share of the seeds on, a lead of fewer standard errors than this is given up.
-_FUTILITY = {0.5: 0.5, 0.75: 1.0}
+# From this share of the seeds on, a larger p-value is given up: half a standard error, then one.
+_FUTILITY = {0.5: 0.62, 0.75: 0.32}
 
 
 @dataclass(frozen=True)
@@ -57,16 +55,23 @@ def spent(seeds: int, max_seeds: int) -> float:
     return math.log1p((math.e - 1) * seeds / max_seeds)
 
 
-def look(signs: np.ndarray, gaps: np.ndarray, crossed: np.ndarray, allowed: float) -> float:
-    """The share of rows of `signs` that are as extreme as the first, or have crossed before.
+@lru_cache(maxsize=8)
+def levels(max_seeds: int, alpha: float) -> dict[int, float]:
+    """The p-value that decides at each look, so that all of them together err at the rate `alpha`.
 
-    Marks in `crossed` the rows that cross now, which leaves at most the share `allowed` marked.
+    A sum of normal gaps is followed from look to look, over the paths that have not yet stopped.
     """
-    sizes = np.where(crossed, np.inf, np.abs(signs[:, : len(gaps)] @ gaps))
-    rank = len(sizes) - 1 - int(allowed * len(sizes))
-    share = float(np.mean(sizes >= sizes[0] * (1 - 1e-9)))
-    crossed |= sizes * (1 - 1e-9) > np.partition(sizes, rank)[rank]
-    return share
+    sums, chances, before, found = np.zeros(1), np.ones(1), 0, {}
+    for seeds in looks(max_seeds):
+        step, bounds = math.sqrt(seeds - before), np.linspace(0, 8 * math.sqrt(seeds), 801)
+        stopping = 2 * ndtr((sums - bounds[:, None]) / step) @ chances
+        allowed = alpha * (spent(seeds, max_seeds) - spent(before, max_seeds))
+        bound = np.interp(-allowed, -stopping, bounds)
+        found[seeds] = 2 * float(ndtr(-bound / math.sqrt(seeds)))
+        edges = np.linspace(-bound, bound, 201)
+        chances = np.diff(ndtr((edges[:, None] - sums) / step), axis=0) @ chances
+        sums, before = (edges[:-1] + edges[1:]) / 2, seeds
+    return found
 
 
 def race(
@@ -80,59 +85,33 @@ def race(
     most = curves.max_seeds or FIRST_LOOK
     ended = {(run.syllabus, run.seed): run for run in curves.runs if run.state != "unfinished"}
     pairs = [(s, label) for s in baselines for label in curves.labels if label != baselines[s]]
-    level = ALPHA / max(1, len(pairs))
-    signs = _signs(max(ROWS, math.ceil(20 / level)), most)
-    live = {pair: np.zeros(len(signs), dtype=bool) for pair in pairs}
+    live = list(pairs)
     judged: dict[tuple[Setting, str], Contest] = {}
     first = range(looks(most)[0])
     wanted = [(x, seed) for x in curves.labels for seed in first if (x, seed) not in ended]
-    for before, seeds in zip([0, *looks(most)], looks(most), strict=False):
+    for seeds, level in levels(most, ALPHA / max(1, len(pairs))).items():
         so_far = replace(curves, runs=[r for (_, seed), r in ended.items() if seed in range(seeds)])
         settings = {setting for setting, _ in live} & set(so_far.settings)
         panels = {s: Panel(so_far, scoring, s, axis, solved_for) for s in settings}
-        for setting, label in list(live):
-            crossed, both = live.pop((setting, label)), (label, baselines[setting])
+        due, live = live, []
+        for setting, label in due:
+            both = label, baselines[setting]
             if absent := [(x, n) for x in both for n in range(seeds) if (x, n) not in ended]:
                 wanted += absent
-            elif setting in panels and (contest := match(panels[setting], *both)):
-                gaps = _gaps(contest, seeds)
-                share = look(signs, gaps, crossed, level * spent(seeds, most))
-                p = share * len(pairs) / spent(seeds, most) if gaps.sum() > 0 else 1.0
-                added = spent(seeds, most) - spent(before, most)
-                contest = replace(contest, p=min(1.0, p), look=seeds, alpha=ALPHA * added)
+            elif setting in panels and (contest := match(panels[setting], *both, level, seeds)):
                 judged[setting, label] = contest
-                if contest.result == "undecided" and _has_hope(gaps, most, contest):
-                    live[setting, label] = crossed
+                if contest.result == "undecided" and _has_hope(contest, seeds, most):
+                    live.append((setting, label))
     order = {label: index for index, label in enumerate(curves.labels)}
     return Race(
-        [explained(judged[pair]) for pair in pairs if pair in judged],
+        [judged[pair] for pair in pairs if pair in judged],
         sorted(set(wanted), key=lambda run: (run[1], order[run[0]])),
     )
 
 
-def _gaps(contest: Contest, seeds: int) -> np.ndarray:
-    """The leader's lead on each seed, in the reading that favours it least. A copy has none."""
-    if contest.panel.solved_from_the_start:
-        return np.zeros(seeds)
-    readings = []
-    for leader, other in contest.readings(contest.ahead).values():
-        ours = dict(zip(leader.seeds, leader.high, strict=True))
-        theirs = dict(zip(other.seeds, other.low, strict=True))
-        shared = ours.keys() & theirs.keys()
-        readings.append([theirs[n] - ours[n] if n in shared else 0.0 for n in range(seeds)])
-    return np.array(min(readings, key=sum))
-
-
-def _has_hope(gaps: np.ndarray, max_seeds: int, contest: Contest) -> bool:
+def _has_hope(contest: Contest, seeds: int, max_seeds: int) -> bool:
     copies = (contest.panel.copies[label] for label in (contest.syllabus, contest.baseline))
-    if any(len(seeds) == len(gaps) - 1 for seeds in copies):
+    if any(len(repeats) == seeds - 1 for repeats in copies):
         return False  # more seeds would only be more copies
-    z = gaps.sum() / (np.linalg.norm(gaps) or 1)
-    return all(z >= least for share, least in _FUTILITY.items() if len(gaps) >= share * max_seeds)
-
-
-@lru_cache(maxsize=2)
-def _signs(rows: int, seeds: int) -> np.ndarray:
-    signs = np.random.default_rng(0).choice((1.0, -1.0), (seeds, rows)).T
-    signs[0] = 1
-    return signs
+    p = contest.decision.p()
+    return all(p <= most for share, most in _FUTILITY.items() if seeds >= share * max_seeds)

@@ -1,30 +1,22 @@
 """The rows of summary.csv."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from scipy import stats
-
 from syllabi.core.scoring import Setting
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import (
-    Capped,
-    Contest,
-    Estimate,
-    Result,
-    contests_in,
-    interval,
-    ratio_interval,
-)
+from syllabi.curves.stats.comparisons import Capped, Contest, contests_in
+from syllabi.curves.stats.decision import Estimate, Result
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Axis
 
 
 @dataclass(frozen=True)
 class SummaryRow:
-    """One syllabus in one setting, on one axis. None stands for an empty cell.
+    """One arm in one setting, on one axis. None stands for an empty cell.
 
     docs/reference/report.md describes the columns.
     """
@@ -62,6 +54,8 @@ class SummaryRow:
     prob_improvement: float | None = None
     p_adjusted: float | None = None
     result: Result | None = None
+    restricted_sd: float | None = None
+    final_sd: float | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +66,7 @@ class GroupRow(SummaryRow):
 
 
 def summarise(panel: Panel, baseline: str, contests: Sequence[Contest]) -> list[SummaryRow]:
-    """A row for each syllabus of `panel`."""
+    """A row for each arm of `panel`."""
     contest_of = {contest.syllabus: contest for contest in contests_in(panel, contests)}
     row = SummaryRow if panel.group is None else partial(GroupRow, group=panel.group)
     return [
@@ -85,7 +79,7 @@ def summarise(panel: Panel, baseline: str, contests: Sequence[Contest]) -> list[
             incomplete=sum(run.state in ("failed", "unfinished") for run in runs)
             + sum(waiting == label for waiting, _ in panel.curves.not_begun),
             baseline=baseline,
-            compared_on="restricted_mean" if panel.judges_time else "final",
+            compared_on="restricted_mean" if _timed(panel, contest_of.get(label)) else "final",
             **_solving(panel, label),
             **_scores(panel, label),
             **_comparison(contest_of.get(label)),
@@ -94,26 +88,31 @@ def summarise(panel: Panel, baseline: str, contests: Sequence[Contest]) -> list[
     ]
 
 
+def _timed(panel: Panel, contest: Contest | None) -> bool:
+    return contest.timed if contest else panel.judges_time
+
+
 def _solving(panel: Panel, label: str) -> dict[str, Any]:
     times = panel.times[label]
     if panel.scoring.solved is None:
         return {}
     solved = int(times.solved.sum())
-    if times.reach == 0:
+    if times.reach == 0 or panel.curves.only_final_scores:
         return {"solved": solved}
     sample = times.at(panel.horizon(panel.times.values()))
-    mean = sample.mean()
-    _, low, high = ratio_interval(mean, inference.margin((1 / mean if mean else 0, sample)))
-    share = stats.binomtest(solved, len(times.seeds)).proportion_ci(method="wilson")
+    mean, margin = sample.mean(), sample.margin()
+    factor = None if margin is None else math.exp(min(100, margin / (mean or 1)))  # on a log scale
+    least, most = inference.wilson(solved, len(times.seeds))
     return {
         "solved": solved,
         "median": times.median(),
         "restricted_mean": mean,
-        "ci_low": low,
-        "ci_high": high and min(high, sample.horizon),
+        "restricted_sd": sample.sd(),
+        "ci_low": factor and mean / factor,
+        "ci_high": factor and min(mean * factor, sample.horizon),
         "horizon": sample.horizon,
-        "solved_share_low": float(share.low),
-        "solved_share_high": float(share.high),
+        "solved_share_low": least,
+        "solved_share_high": most,
     }
 
 
@@ -122,7 +121,10 @@ def _scores(panel: Panel, label: str) -> dict[str, Any]:
     final = scores.at(horizon)
     if not final.seeds:
         return {}
-    return _with_interval("final", interval(final.mean(), inference.margin((1, final)))) | {
+    mean, margin = final.mean(), final.margin()
+    low, high = (None, None) if margin is None else (mean - margin, mean + margin)
+    return _with_interval("final", (mean, low, high)) | {
+        "final_sd": final.sd(),
         "best": scores.best(horizon, panel.scoring).mean(),
         "area": scores.area(panel.start, horizon).mean(),
         "score_horizon": horizon,
@@ -134,11 +136,11 @@ def _comparison(contest: Contest | None) -> dict[str, Any]:
         return {}
     return {
         "comparison_horizon": contest.ours.horizon,
-        **_with_interval("speedup", contest.speedup()),
+        **_with_interval("speedup", contest.decision.speedup()),
         "capped": contest.capped(),
-        **_with_interval("difference", contest.difference()),
+        **_with_interval("difference", contest.decision.difference()),
         "prob_improvement": contest.prob_improvement(),
-        "p_adjusted": contest.p,
+        "p_adjusted": contest.decision.p_adjusted(),
         "result": contest.result,
     }
 

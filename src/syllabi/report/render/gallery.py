@@ -48,23 +48,24 @@ def draw(evidence: Evidence) -> Gallery:
         if own := [run for run in own if run.state not in ("unfinished", "failed")] or own:
             typical.append(read_run(logs[label, own[(len(own) - 1) // 2].seed]))
     examples = (example.example(records[run.syllabus, run.seed]) for run in trained)
-    headline = evidence.panels[curves.headline_axis]
+    axis = evidence.analysis.axis
+    headline, drawn = evidence.panels[axis], {} if curves.only_final_scores else evidence.panels
     return Gallery(
         palette,
-        {a: learning.learning_curves(p, palette) for a, p in evidence.panels.items() if p},
-        learning.task_curves(headline, palette),
+        {a: learning.learning_curves(p, palette) for a, p in drawn.items() if p},
+        learning.task_curves(headline, palette) if drawn else None,
         strips.outcomes(headline, palette) if headline else None,
         strips.generalisation(list(records.values()), scoring, palette),
         maps.task_maps([record for record in typical if record], scoring),
         next(filter(None, examples), None),
-        ranges.ranges(list(records.values()), curves.headline_axis, palette),
+        ranges.ranges(list(records.values()), axis, palette),
     )
 
 
 def _standing(evidence: Evidence, run: Run) -> tuple[float, float]:
     """Sorts runs from best to worst in the first setting: by time to solve, then by best score."""
     for setting in evidence.curves.settings[:1]:
-        times, scores = run.curve(setting, evidence.curves.headline_axis)
+        times, scores = run.curve(setting, evidence.analysis.axis)
         losses = scores if evidence.scoring.better == "lower" else -scores
         solved_at = times[passes(scores, evidence.scoring)]
         return solved_at.min(initial=np.inf), losses.min(initial=np.inf)

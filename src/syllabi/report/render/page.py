@@ -16,9 +16,9 @@ from syllabi.report.render.figure_files import Rendered, write_figures
 from syllabi.report.render.renderer import FORMATS
 from syllabi.report.text.selections import accounts
 from syllabi.report.text.sources import source_table
-from syllabi.report.text.tables import runs_table
+from syllabi.report.text.tables import result_in, runs_table, tabulate
 from syllabi.report.text.wording import UNITS
-from syllabi.report.weighing import Analysis, Evidence, tables_of
+from syllabi.report.weighing import Analysis, Evidence
 from syllabi.runlog.files import write_atomically
 from syllabi.runlog.journal import versions
 
@@ -29,6 +29,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["result"] = result_in
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
@@ -47,8 +48,10 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
         "name": printable(curves.name),
         "scope": _scope(evidence),
         "analysis": analysis,
-        "units": {axis: UNITS[axis] for axis in curves.axes},
-        "tables": {axis: tables_of(analysis, axis) for axis in curves.axes},
+        "units": {
+            axis: UNITS[panels[0].unit] for axis, panels in evidence.panels.items() if panels
+        },
+        "tables": {axis: tabulate(x, analysis.summary) for axis, x in evidence.judged.items()},
         "gallery": figures,
         "formats": FORMATS,
         "rendered": rendered,
@@ -71,7 +74,9 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
     page = _TEMPLATES.get_template("report.html").render(context)
     write_atomically(path, page.encode(errors="replace"))
     image = ""
-    if (headline := figures.curves.get(analysis.axis)) and headline.name in rendered.names:
+    if (
+        headline := figures.curves.get(analysis.axis, figures.runs)
+    ) and headline.name in rendered.names:
         svg = (path.parent / "figures" / f"{headline.name}.svg").read_bytes()
         image = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     excerpt = _TEMPLATES.get_template("excerpt.html").render(context, image=image, path=path)
@@ -89,7 +94,7 @@ def _apology(rendered: Rendered) -> str:
 
 def _scope(evidence: Evidence) -> list[str]:
     curves, scoring = evidence.curves, evidence.scoring
-    facts = [count(len(curves.labels), "syllabus"), count(len(curves.runs), "run")]
+    facts = [count(len(curves.labels), "arm"), count(len(curves.runs), "run")]
     if curves.grouped_by:
         facts.append(f"{count(len(curves.by_group()), 'group')} by {printable(curves.grouped_by)}")
     if curves.settings:

@@ -1,17 +1,20 @@
 """The verdict and its tables as Markdown and as LaTeX. All of the text is escaped."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from syllabi.curves.phrases import printable
-from syllabi.report.text.tables import Cell, Table
+from syllabi.report.text.tables import Table, result_in
 
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
+LATEX_WIDTH = 80  # characters of small type across a page
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # which the \\ above a row would take as its own
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
+    | {"±": r"$\pm$"}
 )
 
 
@@ -20,37 +23,40 @@ def as_markdown(verdict: Sequence[str], tables: Sequence[Table]) -> str:
     first, *rest = map(_markdown, verdict)
     parts = [f"**{first}**", "\n".join(f"- {sentence}" for sentence in rest)]
     for table in tables:
-        rule = [":--", *["--:"] * (len(table.header) - 2), ":--"]
-        body = ([_markdown(_joined(cell)) for cell in row] for row in table.rows)
-        lines = (f"| {' | '.join(row)} |" for row in (table.header, rule, *body))
+        header, *body = _cells(table, _markdown, "**{}**")
+        rule = [":--" if side == "l" else "--:" for side in table.alignment]
+        lines = (f"| {' | '.join(row)} |" for row in (header, rule, *body))
         parts += [f"### {_markdown(table.title)}", "\n".join(lines), _markdown(table.note)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def as_latex(verdict: Sequence[str], tables: Sequence[Table]) -> str:
-    """The decision and a float for each table, to `\\input` into a paper."""
-    parts = [r"% Needs \usepackage{booktabs}.", _latex(verdict[0])]
-    for table in map(Table.narrow, tables):
+    """A float for each table, to `\\input` into a paper. The decision is in a comment."""
+    parts = [f"% Needs \\usepackage{{booktabs}}.\n% {_latex(verdict[0])}"]
+    for table in tables:
         lines = [
             r"\begin{table}[htbp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_latex(table.title)}. {_latex(table.note)} Intervals are at 95\%.}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 2)}l}}",
-            r"\toprule",
-            _latex_row(table.header),
-            r"\midrule",
+            rf"\caption{{{_latex(table.title)}. {_latex(table.note)}}}",
         ]
-        for row in table.rows:
-            lines.append(_latex_row([value for value, _ in row]))
-            if any(interval for _, interval in row):
-                lines.append(_latex_row([x and f"({x.replace(' to ', ', ')})" for _, x in row]))
-        parts.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"]))
+        for block in table.blocks(LATEX_WIDTH):
+            header, *body = (
+                " & ".join(row) + r" \\" for row in _cells(block, _latex, r"\textbf{{{}}}")
+            )
+            lines += [rf"\smallskip\begin{{tabular}}{{{block.alignment}}}", r"\toprule", header]
+            lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}\par"]
+        parts.append("\n".join([*lines, r"\end{table}"]))
     return "\n\n".join(parts) + "\n"
 
 
-def _joined(cell: Cell) -> str:
-    value, interval = cell
-    return f"{value} ({interval})" if interval else value
+def _cells(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    """The header and the rows, with the wins in bold."""
+
+    def marked(cell: str) -> str:
+        return bold.format(escape(cell)) if result_in(cell) == "better" else escape(cell)
+
+    rows = ([escape(label), *map(marked, cells)] for label, *cells in table.rows)
+    return [[*map(escape, table.header)], *rows]
 
 
 def _markdown(text: str) -> str:
@@ -59,9 +65,5 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     plain = re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
+    plain = re.sub(r"(?<![^ (])-(?=[\d)])", "$-$", plain)
     return re.sub('"([^"]*)"', r"``\1''", plain).replace('"', "''")
-
-
-def _latex_row(cells: Sequence[str]) -> str:
-    # The braces keep \midrule and \\ from reading the row's first character as an argument.
-    return "{}" + " & ".join(map(_latex, cells)) + r" \\"

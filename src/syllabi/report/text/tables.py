@@ -1,66 +1,103 @@
-"""The summary as tables of text, for the page and the terminal alike."""
+"""The summary as tables of text, for the page, the terminal and a paper alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 
-from syllabi.core.scoring import SETTINGS, Setting
-from syllabi.curves.phrases import printable, quoted
+from syllabi.curves.phrases import count, printable, quoted
+from syllabi.curves.stats.judging import Judgement
+from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.overall import OverallRow
 from syllabi.curves.stats.runs import RunRow
 from syllabi.curves.stats.summary import SummaryRow
-from syllabi.curves.table import Axis
-from syllabi.report.text.wording import UNITS, amount, number, ratio, time, title
+from syllabi.report.text.wording import (
+    UNITS,
+    amount,
+    number,
+    panel_title,
+    ratio,
+    signed,
+    subject,
+    time,
+    title,
+)
 
-Cell = tuple[str, str]  # a value, and its interval if it has one
+SIGNS = {"better": " (+)", "worse": " (-)"}
+
+_BOUNDS = {"baseline": ">", "syllabus": "<", "both": "~"}
+_DETAILS = ("Best", "Area", "P(better)", "Adj. p")
+_DECISION = ("Interval", "P(better)", "Adj. p", "Result")
 
 
 @dataclass(frozen=True)
 class Table:
-    """One setting on one axis. Each row starts with a syllabus and ends with its result."""
+    """Each row starts with an arm. A table that is `detail` repeats one group of a wider one."""
 
     title: str
     note: str
     header: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[str]]
+    detail: bool = False
 
-    def narrow(self, without: Sequence[str] = ("P(better)",)) -> "Table":
-        """With short headings and fewer columns, to fit a printed page."""
-        keep = [i for i, name in enumerate(self.header) if name not in without]
-        header = [_SHORT.get(self.header[i], self.header[i]) for i in keep]
-        return replace(self, header=header, rows=[[row[i] for i in keep] for row in self.rows])
+    @property
+    def alignment(self) -> str:
+        """`l` or `r` for each column."""
+        columns = len(self.header)
+        return f"l{'r' * (columns - 2)}l" if self.header[-1] == "Result" else "l" * columns
 
-    def brief(self) -> list[list[str]]:
-        """The header and rows, cut down to what fits a terminal."""
-        table = self.narrow(_DETAILS)
-        return [table.header, *([value for value, _ in row] for row in table.rows)]
+    def brief(self) -> "Table":
+        """Without the columns that only the page has room for."""
+        hidden = _DETAILS if self.header[-1] == "Result" else ()
+        return self._with([i for i, name in enumerate(self.header) if name not in hidden])
+
+    def blocks(self, width: int) -> Iterator["Table"]:
+        """A column for each group may not fit in `width` characters, so go on in a block below."""
+        widths = [max(map(len, column)) + 2 for column in zip(self.header, *self.rows, strict=True)]
+        block: list[int] = []
+        for index in range(1, len(widths)):
+            full = sum(widths[i] for i in (0, *block, index)) > width
+            if block and full and self.header[-1] != "Result":
+                yield self._with([0, *block])
+                block = []
+            block.append(index)
+        yield self._with([0, *block])
+
+    def _with(self, columns: Sequence[int]) -> "Table":
+        header, *rows = ([row[i] for i in columns] for row in (self.header, *self.rows))
+        return replace(self, header=header, rows=rows)
+
+    def __str__(self) -> str:
+        rows = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        pads = [str.ljust if side == "l" else str.rjust for side in self.alignment]
+        cells = (zip(pads, row, widths, strict=True) for row in rows)
+        lines = ("  ".join(pad(cell, width) for pad, cell, width in row).rstrip() for row in cells)
+        return "\n".join([self.title, *lines, self.note])
 
 
-_DETAILS = ("P(better)", "Adjusted p")
-_MARKS = {"baseline": ">", "syllabus": "<", "both": "~"}
-_SHORT = {"Restricted mean": "Mean", "Difference": "Diff.", "Adjusted p": "Adj. p"}
+def result_in(cell: str) -> str:
+    """The result that a cell after a row's first states or is marked with, if it is decided."""
+    return next((x for x, sign in SIGNS.items() if cell == x or cell.endswith(sign)), "")
 
 
-def tabulate(
-    summary: Sequence[SummaryRow],
-    axis: Axis,
-    overall: Sequence[OverallRow] = (),
-    metric: str | None = None,
-) -> list[Table]:
-    """A table for each setting over all groups, then one for each group and setting."""
-    wholes = ([r for r in overall if (r.setting, r.axis) == (s, axis)] for s in SETTINGS)
-    parts: dict[tuple[Setting, str | None], list[SummaryRow]] = {}
+def tabulate(judgement: Judgement, summary: Sequence[SummaryRow]) -> list[Table]:
+    """For each setting, the arms by the groups and then over all of them; then each group's own."""
+    rows: dict[Panel, list[SummaryRow]] = {panel: [] for panel in judgement.panels}
+    panels = {(panel.group, panel.setting, panel.axis): panel for panel in rows}
     for row in summary:
-        if row.axis == axis:
-            parts.setdefault((row.setting, getattr(row, "group", None)), []).append(row)
-    return [
-        *(
-            _overall_table(rows, title(rows[0].setting, "All groups", metric))
-            for rows in wholes
-            if rows
-        ),
-        *(_table(rows, title(*key, metric)) for key, rows in parts.items()),
-    ]
+        if panel := panels.get((getattr(row, "group", None), row.setting, row.axis)):
+            rows[panel].append(row)
+    tables = []
+    for setting in dict.fromkeys(panel.setting for panel in rows if panel.group is not None):
+        own = {panel: some for panel, some in rows.items() if panel.setting == setting}
+        first = next(iter(own))
+        metric = subject(first.curves, first.scoring)
+        tables.append(_by_groups(own, title(setting, None, metric)))
+        if overall := [row for row in judgement.overall if row.setting == setting]:
+            tables.append(_overall(overall, title(setting, "All groups", metric)))
+    return [*tables, *(_table(panel, some) for panel, some in rows.items())]
 
 
 def runs_table(runs: Sequence[RunRow]) -> dict[str, list[str]]:
@@ -73,140 +110,146 @@ def runs_table(runs: Sequence[RunRow]) -> dict[str, list[str]]:
         ]
 
     settings = {run.setting for run in runs}
+    curves = runs if any(run.evaluations > 1 for run in runs) else []
     columns = {
-        "Syllabus": [printable(run.syllabus) for run in runs],
+        "Arm": [printable(run.syllabus) for run in runs],
         "Group": [printable(run.group or "") for run in runs],
         "Setting": [run.setting * (len(settings) > 1) for run in runs],
         "Seed": [printable(run.seed) for run in runs],
-        "Points": written(run.evaluations for run in runs),
-        "Last step": written(run.last_step for run in runs),
+        "Points": written(run.evaluations for run in curves),
+        "Last step": written(run.last_step for run in curves),
         "Last": written(run.last for run in runs),
-        "Best": written(run.best for run in runs),
-        "Solved at step": written(run.solved_at_step for run in runs),
+        "Best": written(run.best for run in curves),
+        "Solved at step": written(run.solved_at_step for run in curves),
         "Ending": [run.state * (run.state != "finished") for run in runs],
         "Read from": [printable(run.origin) for run in runs],
     }
     return {heading: cells for heading, cells in columns.items() if any(cells)}
 
 
-def as_text(table: Table) -> str:
-    """A table with aligned columns and no markup."""
-    rows = table.brief()
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(width) if index in (0, len(row) - 1) else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
+def _by_groups(groups: dict[Panel, list[SummaryRow]], heading: str) -> Table:
+    columns = [
+        {
+            row.syllabus: mean + SIGNS.get(row.result or "", "")
+            for row, mean in zip(rows, _means(panel, rows), strict=True)
+        }
+        for panel, rows in groups.items()
     ]
-    return "\n".join([table.title, *lines, table.note])
+    every = [row for rows in groups.values() for row in rows]
+    labels, runs = dict.fromkeys(row.syllabus for row in every), [row.runs for row in every]
+    measures = list(dict.fromkeys(map(_measure, groups)))
+    names = [
+        printable(panel.group) + f" ({_measure(panel)})" * (len(measures) > 1) for panel in groups
+    ]
+    over = f"{min(runs)} to " * (min(runs) < max(runs)) + count(max(runs), "run")
+    return Table(
+        f"{heading}: {' or '.join(measures)}",
+        f"Mean ± standard deviation over {over}. (+) marks a decided win over "
+        f"{quoted(every[0].baseline)} and (-) a decided loss, allowing for every comparison.",
+        ["Arm", *names],
+        [[printable(label), *(column.get(label, "") for column in columns)] for label in labels],
+    )
 
 
-def _overall_table(rows: Sequence[OverallRow], heading: str) -> Table:
+def _overall(rows: Sequence[OverallRow], heading: str) -> Table:
     timed = all(row.speedup is not None for row in rows)
-    body = [
-        [
-            (printable(row.syllabus), ""),
-            (str(row.groups), ""),
-            (str(row.runs), ""),
-            _cell(row.speedup, row.speedup_low, row.speedup_high, write=lambda x: f"{ratio(x)}x")
-            if timed
-            else _cell(row.difference, row.difference_low, row.difference_high, write=_signed),
-            *_decision(row.prob_improvement, row.p_adjusted, row.result),
-        ]
-        for row in rows
-    ]
-    scale = "times are shares of their group's mean"
-    scale = scale if timed else "a group's worst run is 0 and its best is 1"
     return Table(
         f"{heading}: against {quoted(rows[0].baseline)}",
-        f"Interquartile means over the runs of all groups, where {scale}.",
-        ["Syllabus", "Groups", "Runs", "Speed-up" if timed else "Difference", *_DETAILS, "Result"],
-        body,
+        "The mean over groups. Its interval also holds with the most favourable group left out.",
+        ["Arm", "Groups", "Runs", "Speed-up" if timed else "Difference", *_DECISION],
+        [[printable(x.syllabus), str(x.groups), str(x.runs), *_decision(x)] for x in rows],
     )
 
 
-def _table(rows: Sequence[SummaryRow], heading: str) -> Table:
-    first = rows[0]
-    timed = first.compared_on == "restricted_mean"
-    header = ["Solved", "Median", "Restricted mean", "Speed-up"]
-    header = header if timed else ["Runs", "Final", "Best", "Area", "Difference"]
-    subject = f"{UNITS[first.axis]} to solve" if timed else f"scores at equal {UNITS[first.axis]}"
-    horizon = max((row.horizon if timed else row.score_horizon) or 0 for row in rows)
-    further = [row for row in rows if (row.comparison_horizon or 0) > horizon * 1.01]
-    limit = amount(horizon, first.axis)
-    note = f"Means over runs, up to {limit}."
-    if timed:
-        note = f"Means count a run unsolved at {limit} as taking that long."
-    medians = [row.median for row in rows if timed and row.median is not None]
-    if sum(median > horizon for median in medians) > len(medians) / 2:
-        note += " An unsolved run ended there, before most were solved, so the means say little."
-    elif any(row.capped in _MARKS for row in rows):
-        note += " That pulls speed-ups towards 1: > and < are bounds, and ~ is only rough."
-    if further:
-        reach = time(max(row.comparison_horizon or 0 for row in further), first.axis)
-        note += f" * Compared with {quoted(first.baseline)} further on, up to {reach}."
-    return Table(
-        f"{heading}: {subject}",
-        note,
-        ["Syllabus", *header, *_DETAILS, "Result"],
-        [_row(row, timed, "*" * (row in further)) for row in rows],
-    )
+def _measure(panel: Panel) -> str:
+    if panel.judges_time:
+        return f"{UNITS[panel.unit]} to solve"
+    final = panel.curves.only_final_scores
+    return "final scores" if final else f"scores at equal {UNITS[panel.unit]}"
 
 
-def _row(row: SummaryRow, timed: bool, star: str) -> list[Cell]:
-    if timed:
-        unreached = "not reached" if row.restricted_mean is not None else ""
-        write = partial(time, axis=row.axis)
-        cells = [
-            (f"{row.solved}/{row.runs}", ""),
-            (unreached, "") if row.median is None else _cell(row.median, write=write),
-            _cell(row.restricted_mean, row.ci_low, row.ci_high, write=write),
-            _speedup(row, star),
+def _table(panel: Panel, rows: Sequence[SummaryRow]) -> Table:
+    score, write = partial(number, digits=4), partial(time, unit=panel.unit)
+    columns = {"Arm": [printable(row.syllabus) for row in rows]}
+    if panel.judges_time:
+        columns["Solved"] = [f"{row.solved}/{row.runs}" for row in rows]
+        columns["Median"] = [
+            _written(row.median, write) or "not reached" * bool(row.horizon) for row in rows
         ]
     else:
-        score = partial(number, digits=4)
-        cells = [
-            (str(row.runs), ""),
-            _cell(row.final, row.final_low, row.final_high, write=score),
-            _cell(row.best, write=score),
-            _cell(row.area, write=score),
-            _cell(row.difference, row.difference_low, row.difference_high, write=_signed),
-        ]
-    result = "baseline" if row.syllabus == row.baseline else row.result or ""
-    decision = _decision(row.prob_improvement, row.p_adjusted, result)
-    return [(printable(row.syllabus), ""), *cells, *decision]
+        columns["Runs"] = [str(row.runs) for row in rows]
+    columns["Mean"] = _means(panel, rows)
+    if not (panel.judges_time or panel.curves.only_final_scores):
+        columns["Best"] = [_written(row.best, score) for row in rows]
+        columns["Area"] = [_written(row.area, score) for row in rows]
+    header = [*columns, "Speed-up" if panel.judges_time else "Difference", *_DECISION]
+    body = []
+    for row, *cells in zip(rows, *columns.values(), strict=True):
+        effect, *rest, result = _decision(row)
+        effect = _BOUNDS.get(row.capped or "", "") + effect + "*" * _goes_further(row)
+        if row.capped == "both" and row.speedup == 1:
+            effect = ""  # a tie between unsolved runs says nothing of their speeds
+        elif panel.judges_time and row.compared_on == "final":
+            effect = f"score {effect}"
+        body.append([*cells, effect, *rest, "baseline" if row.syllabus == row.baseline else result])
+    heading = f"{panel_title(panel)}: {_measure(panel)}"
+    return Table(heading, _note(panel, rows), header, body, detail=panel.group is not None)
 
 
-def _decision(better: float | None, p: float | None, result: str) -> list[Cell]:
+def _goes_further(row: SummaryRow) -> bool:
+    timed = row.compared_on == "restricted_mean"
+    return timed and (row.comparison_horizon or 0) > (row.horizon or 0) * 1.01
+
+
+def _note(panel: Panel, rows: Sequence[SummaryRow]) -> str:
+    note = "Mean ± standard deviation over runs"
+    ending = " Intervals are at 95%, allowing for every comparison."
+    if not panel.judges_time:
+        read_at = f", after {amount(panel.score_horizon, panel.unit)}"
+        return f"{note}{read_at * (not panel.curves.only_final_scores)}.{ending}"
+    horizon = max(row.horizon or 0 for row in rows)
+    note += f", where a run unsolved at {amount(horizon, panel.unit)} counts as taking that long."
+    medians = [row.median for row in rows if row.median is not None]
+    if sum(median > horizon for median in medians) > len(medians) / 2:
+        note += " An unsolved run ended there, before most were solved, so the means say little."
+    elif any(row.capped in _BOUNDS for row in rows):
+        note += " That pulls speed-ups towards 1: > and < are bounds, and ~ is only rough."
+    if further := [row.comparison_horizon or 0 for row in rows if _goes_further(row)]:
+        reach = time(max(further), panel.unit)
+        note += f" * Compared with {quoted(rows[0].baseline)} further on, up to {reach}."
+    if any(row.compared_on == "final" for row in rows):
+        note += " Where neither arm mostly solved it, their final scores are compared."
+    return note + ending
+
+
+def _means(panel: Panel, rows: Sequence[SummaryRow]) -> list[str]:
+    """`0.812 ± 0.013`. Scores all get the decimals that show a typical deviation to two digits."""
+    write: Callable[[float], str] = partial(number, digits=4)
+    pairs = [(row.final, row.final_sd) for row in rows]
+    size = max(abs(mean or 0) for mean, _ in pairs)
+    if panel.judges_time:
+        write = partial(time, unit=panel.unit)
+        pairs = [(row.restricted_mean, row.restricted_sd) for row in rows]
+    elif (spreads := [sd for _, sd in pairs if sd]) and 1e-4 < size < 1e6:
+        decimals = max(0, 1 - math.floor(math.log10(max(median(spreads), size / 1e4))))
+        write = f"{{:,.{decimals}f}}".format
+    return [" ± ".join(write(x) for x in pair if x is not None) for pair in pairs]
+
+
+def _decision(row: SummaryRow | OverallRow) -> list[str]:
+    """The effect, its interval, the probability of improvement, the p-value and the result."""
+    p, write, ends = row.p_adjusted, signed, (row.difference_low, row.difference_high)
+    effect = _written(row.difference, signed)
+    if row.speedup is not None:
+        effect, write, ends = f"{ratio(row.speedup)}x", ratio, (row.speedup_low, row.speedup_high)
     return [
-        ("" if better is None else f"{better:.2f}", ""),
-        ("" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}", ""),
-        (result, ""),
+        effect,
+        " to ".join(write(end) for end in ends if end is not None),
+        _written(row.prob_improvement, "{:.2f}".format),
+        "" if p is None or None in ends else "<0.001" if p < 0.001 else f"{p:.3f}",
+        row.result or "",
     ]
 
 
-def _speedup(row: SummaryRow, star: str) -> Cell:
-    if row.speedup is None or (row.capped == "both" and row.speedup == 1):
-        return "", ""  # a tie between unsolved runs says nothing of their speeds
-    value, interval = _cell(row.speedup, row.speedup_low, row.speedup_high, write=ratio)
-    return f"{_MARKS.get(row.capped or '', '')}{value}x{star}", interval
-
-
-def _signed(value: float) -> str:
-    return "+" * (value > 0) + number(value)
-
-
-def _cell(
-    value: float | None,
-    low: float | None = None,
-    high: float | None = None,
-    *,
-    write: Callable[[float], str] = number,
-) -> Cell:
-    if value is None:
-        return "", ""
-    if low is None or high is None or low == high:
-        return write(value), ""
-    return write(value), f"{write(low)} to {write(high)}"
+def _written(value: float | None, write: Callable[[float], str]) -> str:
+    return "" if value is None else write(value)

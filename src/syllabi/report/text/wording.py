@@ -3,11 +3,11 @@
 import math
 
 from syllabi.core.scoring import Scoring, Setting
-from syllabi.curves.phrases import printable
+from syllabi.curves.phrases import printable, quoted
 from syllabi.curves.stats.measures import Panel
-from syllabi.curves.table import Axis, Curves
+from syllabi.curves.table import Curves
 
-UNITS: dict[Axis, str] = {"step": "steps", "compute": "compute", "seconds": "seconds"}
+UNITS = {"step": "steps", "compute": "compute", "tokens": "tokens", "seconds": "seconds"}
 SETTING_TITLES: dict[Setting, str] = {"target": "Target task", "multi": "All tasks"}
 SETTING_PHRASES: dict[Setting, str] = {"target": "on the target task", "multi": "over all tasks"}
 
@@ -23,6 +23,13 @@ def place(panel: Panel) -> str:
     """`on the target task`, or `on val_loss`."""
     metric = subject(panel.curves, panel.scoring)
     return f"on {metric}" if metric else SETTING_PHRASES[panel.setting]
+
+
+def where(panel: Panel) -> str:
+    """The same, or `in "maze"` if there are groups."""
+    if panel.group is None:
+        return place(panel)
+    return f"in {quoted(panel.group)}" + f", {place(panel)}" * (len(panel.curves.settings) > 1)
 
 
 def over_all(groups: int) -> str:
@@ -62,19 +69,28 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
 
 
+def signed(value: float) -> str:
+    """A difference."""
+    return "+" * (value > 0) + number(value)
+
+
 def ratio(value: float) -> str:
-    """A speed-up."""
-    return f"{value:.2f}" if 0.01 <= value < 10 else number(value, 3 if value > 1 else 1)
+    """A speed-up. One that is not 1 is never rounded to it, as that side of 1 decides."""
+    if not 0.01 <= value < 10:
+        return number(value, 3 if value > 1 else 1)
+    texts = (f"{value:.{decimals}f}" for decimals in range(2, 7))
+    return next((text for text in texts if float(text) != 1), "1.00")
 
 
-def time(value: float, axis: Axis) -> str:
+def time(value: float, unit: str) -> str:
     """A time. Compute runs from thousands to millions in one column, so all of it is shortened."""
-    return f"{value / 1e3:.3g}k" if axis == "compute" and 1e4 <= value < 999_500 else number(value)
+    shortened = unit in ("compute", "tokens") and 1e4 <= value < 999_500
+    return f"{value / 1e3:.3g}k" if shortened else number(value)
 
 
-def amount(value: float, axis: Axis) -> str:
+def amount(value: float, unit: str) -> str:
     """A time with its unit."""
-    return f"{time(value, axis)} {'units of compute' if axis == 'compute' else UNITS[axis]}"
+    return f"{time(value, unit)} {'units of compute' if unit == 'compute' else UNITS[unit]}"
 
 
 def capitalised(text: str) -> str:

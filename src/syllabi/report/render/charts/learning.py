@@ -45,7 +45,7 @@ def task_curves(panels: Sequence[Panel], palette: Palette) -> Figure | None:
 
 def _figure(name: str, titled: Sequence[tuple[str, Panel]], palette: Palette) -> Figure:
     panels = [panel for _, panel in titled[:MOST_CHARTS]]
-    axis, scoring = panels[0].axis, panels[0].scoring
+    unit, scoring = panels[0].unit, panels[0].scoring
     runs = [run for panel in panels for some in panel.runs.values() for run in some]
     few = all(len(some) <= FEW_RUNS for panel in panels for some in panel.runs.values())
     trimmed = any(map(_untrained_dominates, panels))
@@ -71,7 +71,7 @@ def _figure(name: str, titled: Sequence[tuple[str, Panel]], palette: Palette) ->
     notes = (remark for remark, applies in remarks.items() if applies)
     return style.figure(
         name,
-        " ".join([f"Score against {UNITS[axis]}.", caption, *notes]),
+        " ".join([f"Score against {UNITS[unit]}.", caption, *notes]),
         style.in_pairs(charts) | {"params": [{"name": style.ON_SCREEN, "value": False}]},
     )
 
@@ -93,7 +93,7 @@ def _chart(
     end = max(scores.last for scores in panel.scores.values())
     points = max(30, min(MOST_POINTS, 8_000 // max(2, panels) // len(panel.scores)))
     rows = [
-        {"id": palette.labels.index(label), "syllabus": printable(label), **point}
+        {"id": palette.labels.index(label), "arm": printable(label), **point}
         for label, scores in panel.scores.items()
         if any(run.measures(panel.setting) for run in scores.runs)
         for point in _points(scores, scores.start * trimmed, end, points, tail)
@@ -101,12 +101,12 @@ def _chart(
     points_of = Counter(row["id"] for row in rows)
     alone = [row for row in rows if points_of[row["id"]] == 1]  # which a line would not show
     shown = np.array([row[key] for row in rows for key in ("low", "high")])
-    x = style.time_axis("time", panel.axis, end)
+    x = style.time_axis("time", panel.unit, end)
     y = style.score_axis("median", shown, panel.scoring, 8)
     legend, picked = _legend(palette), f"picked_{position}"
     line = {"x": x, "y": y, "color": palette.colour(legend)}
     band = line | {"y": {**y, "field": "low"}, "y2": {"field": "high"}}
-    tips = [{"field": "syllabus"}, {"field": "time", "title": panel.axis, "format": ",~f"}]
+    tips = [{"field": "arm"}, {"field": "time", "title": panel.unit, "format": ",~f"}]
     tips += [{"field": name, "format": ".4~g"} for name in ("median", "low", "high")]
 
     def opacity(part: str, full: float, faded: float) -> Spec:

@@ -1,4 +1,4 @@
-"""Charts with a row for each syllabus and a dot for each run."""
+"""Charts with a row for each arm and a dot for each run."""
 
 from collections.abc import Mapping, Sequence
 
@@ -22,7 +22,7 @@ _TIPS = [{"field": "seed"}, {"field": "value", "type": "quantitative", "format":
 def outcomes(panels: Sequence[Panel], palette: Palette) -> Figure:
     """Each run's time to solve, or its final score: the values behind the verdict."""
     captions = {
-        True: f"Each run's {UNITS[panels[0].axis]} to solve. A hollow arrow is a run that had not "
+        True: f"Each run's {UNITS[panels[0].unit]} to solve. A hollow arrow is a run that had not "
         "been solved by the point where it ended.",
         False: "Each run's final score. A box spans the quartiles, and its bar is the median.",
     }
@@ -98,7 +98,7 @@ def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
             strict=True,
         )
     ]
-    x = style.time_axis("value", panel.axis, max(dot["value"] for dot in dots) * 1.04)
+    x = style.time_axis("value", panel.unit, max(dot["value"] for dot in dots) * 1.04)
     unsolved = not all(dot["solved"] for dot in dots)
     x["axis"]["title"] += " to solve" + " (hollow: unsolved at the end)" * unsolved
     place = {"x": x, "y": _rows(palette, labelled), "color": palette.colour(), "tooltip": _TIPS}
@@ -118,8 +118,8 @@ def _finals(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     runs = {label: dict(zip(s.seeds, s.values, strict=True)) for label, s in samples.items()}
     every = np.concatenate([sample.values for sample in samples.values()])
     x, shown = _score_axis(every, panel.scoring, 6)
-    title = f"{panel_title(panel)}, after {amount(horizon, panel.axis)}"
-    return _boxes(runs, x, palette, shown, labelled) | {"title": title}
+    when = f", after {amount(horizon, panel.unit)}" * (not panel.curves.only_final_scores)
+    return _boxes(runs, x, palette, shown, labelled) | {"title": panel_title(panel) + when}
 
 
 def _boxes(

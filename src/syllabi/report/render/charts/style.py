@@ -1,6 +1,6 @@
 """What the charts share: colours, type and scales.
 
-Charts key on a syllabus's position, never on its label, so a label is only ever shown as text.
+Charts key on an arm's position, never on its label, so a label is only ever shown as text.
 """
 
 import json
@@ -21,7 +21,6 @@ PANEL_WIDTH = 340
 MOST_CHARTS = 12  # in one figure
 ON_SCREEN = "on_screen"  # a parameter that the page sets, for marks that files have no use for
 INK, FAINT = "#1f2328", "#656d76"
-AXIS_TITLES = {"step": "Training steps", "compute": "Compute", "seconds": "Seconds"}
 
 # Okabe and Ito's colours, less their yellow, and then some of Paul Tol's.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#332288", "#882255")
@@ -62,7 +61,7 @@ class Figure:
 
 
 class Palette:
-    """One colour for each syllabus. Baselines are black and grey; past eight, lines are dashed."""
+    """One colour for each arm. Baselines are black and grey; past eight, lines are dashed."""
 
     def __init__(self, labels: Sequence[str], baselines: Sequence[str]) -> None:
         neutral = dict(zip(dict.fromkeys(baselines), _BASELINE_COLOURS, strict=False))
@@ -112,9 +111,10 @@ def position(field: str, scale: Spec, axis: Spec | None) -> Spec:
     return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
 
-def time_axis(field: str, axis: str, end: float) -> Spec:
+def time_axis(field: str, unit: str, end: float) -> Spec:
     """A position in steps, compute or seconds, from 0 to `end`."""
-    look = {"title": AXIS_TITLES[axis], "tickCount": 5, "format": "~s" if end >= 1e4 else ",~f"}
+    title = "Training steps" if unit == "step" else unit.capitalize()
+    look = {"title": title, "tickCount": 5, "format": "~s" if end >= 1e4 else ",~f"}
     look |= {"labelExpr": "datum.value ? datum.label : '0'", "grid": False}
     return position(field, {"domain": [0, end or 1], "nice": False}, look)
 

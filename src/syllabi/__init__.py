@@ -8,11 +8,12 @@ from syllabi import _early_interrupt, selectors, syllabuses  # noqa: F401
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
+from syllabi.core.rule import Needs
 from syllabi.core.scoring import Scoring
 from syllabi.core.selection import Pick, Rows, Selection, Selector
 from syllabi.core.selection.student import RowStudent
 from syllabi.core.student import Student
-from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus
+from syllabi.core.syllabus import Feedback, Stage, State, Syllabus
 from syllabi.core.tasks import Tasks
 from syllabi.selectors import *  # noqa: F403
 from syllabi.syllabuses import *  # noqa: F403

@@ -24,20 +24,20 @@ EVENTS = st.tuples(st.none() | st.integers(0, 6), VALUES, VALUES, st.just(1.0) |
 
 
 def play(ledger, events):
-    drawn, (training, validation) = [], ledger.curriculum.needs
+    drawn, (training, validation) = [], ledger.chooser.needs
     for back, first, second, cost in events:
-        drawn.append(ledger.draw().draw)
+        drawn.append(ledger.enter(ledger.chooser.sample()).choice)
         if len(waiting := list(ledger.in_flight.values())) > (back or 0):
-            draw = waiting[-1 - (back or 0)].draw
+            draw = waiting[-1 - (back or 0)].choice
             ledger.settle(draw)
             ledger.trained([draw])
             if back is not None:
                 values = dict(zip(training, (first, second), strict=False))
                 ledger.observe(draw, cost=cost, **values)
-                tasks = ledger.curriculum.to_evaluate()[back % 3 :]
+                tasks = ledger.chooser.to_evaluate()[back % 3 :]
                 scores = [dict.fromkeys(validation, value) for value in (first, second, 0.25)]
                 ledger.report({task: scores[at % 3] for at, task in enumerate(tasks)})
-        probs = ledger.curriculum.probs()
+        probs = ledger.chooser.probs()
         assert probs.min() >= 0 and probs.sum() == pytest.approx(1)
     return drawn
 

@@ -17,7 +17,7 @@ from adapters.loader_helpers import (
     through_json,
     train,
 )
-from syllabi.adapters._shared.hosts import figures, require_host, require_needs
+from syllabi.adapters._shared.hosts import require_host, require_needs
 from syllabi.adapters.recording import Recorder
 from syllabi.report import write_report
 from syllabi.runlog.log import read_events
@@ -179,11 +179,11 @@ def test_the_report_compares_a_folders_runs_with_cheap_batches_and_extra_passes_
 
 
 def test_figures_give_the_rung_and_a_few_tasks_probabilities():
-    found = figures(sy.Curriculum(sy.Tasks.grid(size=[1, 2]), GATED))
-    assert (found["curriculum/rung"], found["curriculum/prob/size_1"]) == (0, 1)
-    assert len(figures(sy.Curriculum(sy.Tasks.named(range(100)), sy.Uniform()))) == 2
-    alike = figures(sy.Curriculum(sy.Tasks.named(["a b", "a/b"]), sy.Uniform()))
-    assert sum(value for name, value in alike.items() if "/prob/" in name) == 1
+    found = sy.Curriculum(sy.Tasks.grid(size=[1, 2]), GATED).figures()
+    assert (found["rung"], found["prob/size_1"]) == (0, 1)
+    assert len(sy.Curriculum(sy.Tasks.named(range(100)), sy.Uniform()).figures()) == 2
+    alike = sy.Curriculum(sy.Tasks.named(["a b", "a/b"]), sy.Uniform()).figures()
+    assert [value for name, value in alike.items() if name.startswith("prob/")] == [0.5, 0.5]
 
 
 def test_a_need_that_a_host_cannot_meet_is_refused_with_the_cure():

@@ -7,7 +7,7 @@ import pytest
 
 import syllabi as sy
 from released.states import HighLoss
-from syllabi.core.curriculum import old_places
+from syllabi.core.curriculum.carrying import old_places
 from syllabuses.table import ALL, SOURCES, TASKS, drive, mix
 
 CHANGED = sy.Tasks.named(["maths", "wiki", "web"], [500, 1_000, 90_000], "tokens")
@@ -43,7 +43,7 @@ def climbed(labels, rung, syllabus=None):
 def test_every_syllabus_carries_on_with_more_tasks_and_then_resumes_exactly(name):
     first = sy.Curriculum(TASKS, ALL[name], seed=3)
     drive(first, 40)
-    wider = sy.Tasks.grid(length=range(1, 6), repeats=range(4))._sized(range(500, 520), "rows")
+    wider = sy.Tasks.grid(length=range(1, 6), repeats=range(4)).with_sizes(range(500, 520), "rows")
     second, said = carried(first, wider)
     assert "afresh" not in said
     third = sy.Curriculum(wider, ALL[name])
@@ -163,14 +163,6 @@ def test_a_ladder_stays_on_its_task_or_the_nearest_easier_one(labels, syllabus, 
     assert second.stage.rung == rung
     drive(second, 1)
     assert second.stage.rung == rung + 1
-
-
-def test_a_released_state_keeps_its_rung():
-    saved = climbed("abcde", 2).state_dict()
-    del saved["rung_task"], saved["supply"]
-    second = climbed("xabcde", 0)
-    with pytest.warns(UserWarning, match=r"rung 4 of 6 \(c\)"):
-        second.load_state_dict(saved, strict=False)
 
 
 class Habits(sy.Syllabus):

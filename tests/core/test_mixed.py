@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import syllabi as sy
-from syllabi.core.curriculum import BadValueError
 from syllabi.core.encoding import describe
-from syllabi.core.supply import capped
+from syllabi.core.errors import BadValueError
+from syllabi.core.syllabus.supply import capped
 from syllabi.study.storage.fingerprint import _FirstWalk, fingerprint
 from syllabuses.table import SOURCES, mix
 

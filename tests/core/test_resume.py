@@ -98,7 +98,7 @@ def test_a_state_from_a_different_curriculum_is_refused(labels, syllabus, messag
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda saved: saved.update(format=2), "Upgrade syllabi"),
+        (lambda saved: saved.update(format=99), "Upgrade syllabi"),
         (lambda saved: saved.pop("format"), "no format version"),
         (lambda saved: saved.pop("rng"), "damaged"),
         (lambda saved: saved.update(step="many"), "damaged"),

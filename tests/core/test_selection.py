@@ -11,7 +11,7 @@ ONES = np.ones(8)
 
 
 def started(selector=None, size=20):
-    selection = sy.Selection(size, selector or sy.AutoSelect())
+    selection = sy.Selection(size, selector or sy.AutoSelect(), steps=100)
     selection.observe(selection.sample(8), loss=ONES)
     return selection, selection.sample(8)
 
@@ -96,7 +96,6 @@ def test_where_leaves_rows_out():
     [
         ({"size": 21}, "saved with 21 rows, and the data set now has 20.*start a new selection"),
         ({"selector": {"type": "InfoBatch"}}, "selector was 'InfoBatch' and is now 'AutoSelect'"),
-        ({"selector": {"type": "AutoSelect", "$version": 99}}, "Upgrade syllabi"),
         ({"format": 99}, "Upgrade syllabi"),
         ({"size": None}, "not a selection's"),
         ({"state": {}}, "damaged"),
@@ -133,12 +132,11 @@ def test_bad_arguments_name_their_cure(build, cure):
         build()
 
 
-def test_it_warns_once_if_it_is_given_no_feedback():
+def test_it_stops_if_it_is_never_given_feedback():
     selection = sy.Selection(50, sy.AutoSelect())
-    with pytest.warns(UserWarning, match="no feedback in 1,000 picks") as caught:
+    with pytest.raises(sy.InputError, match=r"no feedback in 1,001 picks.*observe\(pick"):
         for _ in range(1_100):
             selection.sample(1)
-    assert len(caught) == 1
 
 
 def test_a_saved_state_is_a_copy_and_is_small():

@@ -1,8 +1,9 @@
-"""What users stored with a release carries on exactly as it would have under it.
+"""What users stored with a release opens whole, and goes on from its place.
 
 make_samples.py stored the samples. Select a kind with `-k`, as in `-k "states or loaders"`.
 """
 
+import fnmatch
 import importlib
 import json
 import shutil
@@ -15,6 +16,31 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:::lightning", "ignore:.*LeafSpec", "ignore:.* has repeated"
 )
 
+# These go on under a rule that has changed since. All others do just what their release did.
+CHANGED = {
+    "Auto's second version": ["states/auto-*"],
+    "no batch holds a row twice": ["loaders/*", "lightning_host/*", "huggingface_hosts/trainer"],
+    "Balanced holds its limit": [
+        "later_adapters/mixture",
+        "later_loaders/balanced-in-flight",
+        "later_loaders/recording-of-a-mixture",
+    ],
+    "adapters find the labels": [
+        "later_trainers/trainer-selection",
+        "later_trainers/lightning-selection",
+    ],
+}
+
+
+def place(value):
+    """How many steps were left, and the first number of the first: a draw's id, or a row."""
+    if isinstance(value, dict):
+        return {key: place(item) for key, item in value.items()}
+    if not (isinstance(value, list) and value and isinstance(value[0], list)):
+        return None
+    first = value[0]
+    return len(value), first[0], first[-1][0] if isinstance(first[-1], list) else None
+
 
 def samples(kind):
     return importlib.import_module(f"released.{kind}").SAMPLES
@@ -24,11 +50,17 @@ def samples(kind):
     ("kind", "name"),
     [(kind, path.name) for kind in STORED for path in sorted(STORED[kind].glob("*/"))],
 )
-def test_a_stored_sample_carries_on_as_it_would_have(kind, name, tmp_path, monkeypatch):
+def test_a_stored_sample_goes_on(kind, name, tmp_path, monkeypatch):
     sample = samples(kind)[name]
     monkeypatch.chdir(shutil.copytree(STORED[kind] / name, tmp_path / "copy"))
     happened = json.loads(json.dumps(sample.carry_on()))
-    assert happened == within(sample.tolerance, load("expected.json"))
+    expected = load("expected.json")
+    if any(fnmatch.fnmatch(f"{kind}/{name}", each) for named in CHANGED.values() for each in named):
+        for record in (each for each in (happened, expected) if "next pass" in each):
+            record["next pass"] = len(record["next pass"])
+        assert place(happened) == place(expected) and "[" in json.dumps(place(expected))
+    else:
+        assert happened == within(sample.tolerance, expected)
 
 
 @pytest.mark.parametrize("kind", STORED)

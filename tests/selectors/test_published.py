@@ -36,7 +36,9 @@ def test_shuffle_gives_every_row_one_turn_an_epoch(n):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_info_batch_keeps_the_hard_rows_and_half_of_the_easy_at_twice_the_weight(seed):
-    pick = after_one_round(sy.InfoBatch(), [0.1, 0.2, 0.3, 0.4, 2, 3], seed=seed).sample(4)
+    pick = after_one_round(sy.InfoBatch(), [0.1, 0.2, 0.3, 0.4, 2, 3], seed=seed, steps=100).sample(
+        4
+    )
     weights = dict(zip(pick.rows.tolist(), pick.weights.tolist(), strict=True))
     assert weights.pop(4) == weights.pop(5) == 1
     assert list(weights.values()) == [2, 2]
@@ -99,4 +101,4 @@ def test_self_paced_widens_from_the_easy_rows_to_all():
     assert list(selection.passed_over()) == ["too hard as yet"]
     assert trained(selection, losses, 10, 300)[0].all()
     with pytest.raises(sy.InputError, match="steps=N"):
-        sy.Selection(100, sy.SelfPaced())
+        sy.Selection(100, sy.SelfPaced()).sample(10)

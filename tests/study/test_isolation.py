@@ -74,7 +74,7 @@ def test_status_of_a_recording(tmp_path, capsys):
         recorder.attach(curriculum)
         recorder.begin()
         for _ in range(7):
-            recorder.trained(["a"])
+            recorder.trained([sy.Draw(0, "a", 0.5, 0)])
         recorder.evaluated({"b": {"loss": 0.25}})
         if seed == 0:
             recorder.finish()

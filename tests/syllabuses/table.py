@@ -5,7 +5,9 @@ import numpy as np
 import syllabi as sy
 from syllabi.core.draws import chance
 
-TASKS = sy.Tasks.grid(length=range(1, 5), repeats=range(1, 4))._sized(range(100, 1300, 100), "rows")
+TASKS = sy.Tasks.grid(length=range(1, 5), repeats=range(1, 4)).with_sizes(
+    range(100, 1300, 100), "rows"
+)
 SOURCES = sy.Tasks.named(["web", "code", "wiki"], [90_000, 9_000, 1_000], "tokens")
 
 GATE = sy.AtMost("error", 0.4)

@@ -9,19 +9,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.migrations.checkpoints import RECORDER
 from syllabi.core.scoring import Scoring
-from syllabi.core.versions import check_format
 from syllabi.runlog.files import make_writable_folder
 from syllabi.runlog.journal import Journal
 from syllabi.runlog.log import LOG_NAME, append_events, read_events
 from syllabi.runlog.records import run_folder
 
 __all__ = ["Recorder"]
-
-FORMAT = 1
 
 
 class Recorder:
@@ -59,21 +57,21 @@ class Recorder:
         self.every = every
         self.overwrite = overwrite
         self.costed = False  # whether training has been given a cost, so that compute means one
-        self._curriculum: Curriculum | None = None
+        self._chooser: Chooser | None = None
         self._run: str | None = None  # ties a checkpoint to its log
         self._path: Path | None = None  # set on the rank that writes
         self._clock: float | None = None  # set once the run has begun
         self._last_point = 0
         self._before_finish: dict[str, Any] | None = None
 
-    def attach(self, curriculum: Curriculum) -> None:
-        """Tie the recorder to its curriculum, when the adapter is built. Touches no file."""
-        if self._curriculum is curriculum:
+    def attach(self, chooser: Chooser) -> None:
+        """Tie the recorder to its chooser, when the adapter is built. Touches no file."""
+        if self._chooser is chooser:
             return
-        if self._curriculum is not None:
+        if self._chooser is not None:
             raise InputError("This Recorder belongs to another run. Make one for each run.")
-        self._curriculum = curriculum
-        self.label = self._first_label = self.label or type(curriculum.syllabus).__name__
+        self._chooser = chooser
+        self.label = self._first_label = self.label or type(chooser.rule).__name__
         self._journal = self._new_journal()
 
     def begin(self, *, writes: bool = True) -> None:
@@ -88,14 +86,14 @@ class Recorder:
         self._clock = time.monotonic()
         self._flush()
 
-    def trained(self, tasks: Iterable[Any], cost: float = 1.0) -> None:
-        """Count one training step, on draws of these tasks."""
+    def trained(self, choices: Iterable[Any], cost: float = 1.0) -> None:
+        """Count one training step, on these choices."""
         journal = self._carry_on()
         self.costed |= cost != 1
         # The point waits for the next step, in case validation follows and logs its own.
         if journal.step % self.every == 0:
             self._log_draws()
-        journal.trained(list(map(journal.curriculum.tasks.index, tasks)), cost)
+        journal.trained(list(map(journal.chooser.task_index, choices)), cost)
 
     def charge(self, *, training: float = 0.0, forward: float = 0.0) -> None:
         """Add to compute. `forward` is what forward-only passes would cost as training steps."""
@@ -111,7 +109,7 @@ class Recorder:
         forward pass at its `cost` metric, 1 if left out. The target curve needs the last task's
         score, and the multi curve, their mean, needs every task's.
         """
-        tasks = self._journal.curriculum.tasks
+        tasks = self._journal.chooser.tasks
         given = {tasks.index(task): metrics for task, metrics in scores.items()}
         values: list[float | None] = [None] * len(tasks)
         if self.scoring:
@@ -150,7 +148,7 @@ class Recorder:
         """The counts so far, as JSON types, for the host's checkpoint."""
         self._flush()
         return self._before_finish or {
-            "format": FORMAT,
+            "format": RECORDER.number,
             "run": self._run,
             "last_point": self._last_point,
             "journal": self._journal.state_dict(),
@@ -168,7 +166,7 @@ class Recorder:
                 "This checkpoint was saved without record=, so its steps and compute are unknown. "
                 "Resume without record=, or start again with it."
             )
-        check_format("This Recorder state", state, FORMAT)
+        state = RECORDER.read("This Recorder state", state)
         if other_tasks:
             counts = self._new_journal().state_dict()
             counts |= {name: state["journal"][name] for name in ("step", "compute", "seconds")}
@@ -185,11 +183,11 @@ class Recorder:
         self._before_finish = None
 
     def _new_journal(self) -> Journal:
-        assert self._curriculum is not None and self.label is not None
-        return Journal(self._curriculum, self.label, self.scoring)
+        assert self._chooser is not None and self.label is not None
+        return Journal(self._chooser, self.label, self.scoring)
 
     def _claim_log(self) -> None:
-        seed, path = self._journal.curriculum.seed, self._log_path()
+        seed, path = self._journal.chooser.seed, self._log_path()
         make_writable_folder(path.parent)
         events = read_events(path)
         ours = bool(events) and self._run is not None and events[0].get("run") == self._run
@@ -207,7 +205,7 @@ class Recorder:
     def _log_path(self) -> Path:
         """A run with no label moves aside for one with its seed and other options."""
         assert self.label is not None
-        seed, options = self._journal.curriculum.seed, describe(self._journal.curriculum.syllabus)
+        seed, options = self._journal.chooser.seed, describe(self._journal.chooser.rule)
         usual = run_folder(self.folder, self.label, seed) / LOG_NAME
         if self.label != options["type"]:
             return usual

@@ -1,21 +1,68 @@
-"""A draw, the chance behind it, and the records of which draws and tasks await feedback."""
+"""A choice, the chance behind it, and the record of which choices await feedback."""
 
 import bisect
+import dataclasses
 import hashlib
-from collections.abc import Collection
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from syllabi.core.values import beside, check_per_row
+
 _MAX_GAPS = 10_000
-_SILENT_DRAWS = 20  # of one task in a row, beyond those whose feedback may just be late
-_SILENT_ROUNDS = 5  # whole rounds of validation
-_UNKNOWN_LAG = 256  # how late feedback may be, until some has come
+
+
+class Choice:
+    """What a chooser hands out: a dataclass with an `id`, a `seed` and what was chosen.
+
+    If it has arrays with an entry for each row of its batch, so has its feedback.
+    """
+
+    __slots__ = ()
+
+    id: int
+    seed: int
+
+    def by_row(self) -> dict[str, np.ndarray]:
+        return {}
+
+    @property
+    def width(self) -> int | None:
+        # How many rows its feedback has values for, unless it is one value for the whole batch.
+        return next(map(len, self.by_row().values()), None)
+
+    @property
+    def subject(self) -> Any:
+        # The one task or row that was chosen, if there is just one.
+        return None
+
+    def weighted(self, losses: Any) -> Any:
+        """The mean of one loss a row, under any weights, on the device that the losses are on."""
+        if self.width:
+            check_per_row("loss", tuple(losses.shape), self.width, "The weighted loss got")
+        weights = self.by_row().get("weights")
+        if weights is None or (weights == 1).all():
+            return losses.mean()
+        return (losses.reshape(-1) * beside(weights, losses)).mean()
+
+    def part(self, places: np.ndarray) -> Self:
+        return self._with({name: values[places] for name, values in self.by_row().items()})
+
+    def joined(self, others: Sequence["Choice"]) -> Self:
+        parts = [self.by_row(), *(each.by_row() for each in others)]
+        shared = [name for name in parts[0] if all(name in part for part in parts)]
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in shared}
+        return self._with(dict.fromkeys(parts[0]) | joined)
+
+    def _with(self: Any, arrays: dict[str, Any]) -> Any:
+        return dataclasses.replace(self, **arrays)
 
 
 @dataclass(frozen=True, slots=True)
-class Draw:
+class Draw(Choice):
     """One choice of task: `prob` is its probability when drawn, `seed` is for the batch's data."""
 
     id: int
@@ -23,12 +70,49 @@ class Draw:
     prob: float
     seed: int
 
+    @property
+    def subject(self) -> Any:
+        return self.task
+
 
 @dataclass(frozen=True, slots=True)
 class MixedDraw(Draw):
     """A batch of every task, each filling its part of `shares`. `task` is one drawn by them."""
 
     shares: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class DealtDraw(Choice):
+    """A mixed draw with its batch, and three arrays that have an entry for each row of that.
+
+    `task_indices` has the row's task, `amounts` its tokens (or 1, where shares count rows), and
+    `first_visits` a 1 if it has never been trained on.
+    """
+
+    id: int
+    drawn_task: Any = field(repr=False)
+    prob: float
+    seed: int
+    shares: tuple[float, ...]
+    task_indices: np.ndarray = field(compare=False, repr=False)
+    amounts: np.ndarray = field(compare=False, repr=False)
+    first_visits: np.ndarray = field(compare=False, repr=False)
+    asked_for: bool = field(compare=False, repr=False)  # or else mixed by default
+
+    @property
+    def task(self) -> Any:
+        """A task drawn by the shares, which says nothing about the rows."""
+        if not self.asked_for:
+            warnings.warn(
+                "These tasks have no order, so each batch mixes them, and draw.task is not the "
+                "task of its rows. Use draw.task_indices, or give the loader mixed=False.",
+                stacklevel=2,
+            )
+        return self.drawn_task
+
+    def by_row(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in ("task_indices", "amounts", "first_visits")}
 
 
 def chance(*key: int | str) -> tuple[float, int]:
@@ -55,6 +139,12 @@ class OpenDraws:
 
     def toggle(self, draw_id: int) -> None:
         """Open a closed id, or close an open one."""
+        if not self.edges:  # this and the next are all that happens under prompt feedback
+            self.edges += draw_id, draw_id + 1
+            return
+        if self.edges == [draw_id, draw_id + 1]:
+            self.edges.clear()
+            return
         for edge in (draw_id, draw_id + 1):
             at = bisect.bisect_left(self.edges, edge)
             if at < len(self.edges) and self.edges[at] == edge:
@@ -64,67 +154,3 @@ class OpenDraws:
         if len(self.edges) > 2 * _MAX_GAPS:
             # Reopening the oldest answered range bounds memory and refuses no honest feedback.
             del self.edges[1:3]
-
-
-@dataclass
-class Silence:
-    """Finds the tasks that have stopped reporting, as against feedback that is late or sparse.
-
-    It holds JSON types only, so tasks are keyed by their index as text.
-    """
-
-    missed: dict[str, float] = field(default_factory=dict)  # draws since each was last heard
-    shares: dict[str, float] = field(default_factory=dict)  # its probability at that time
-    silent: list[int] = field(default_factory=list)
-    lag: int | None = None  # the most draws that have come between a draw and its feedback
-    answers: int = 0
-    answered_for: float = 0  # draws that an answer has followed, for the usual gap between answers
-
-    def drawn(self, task: int, prob: float) -> None:
-        """Count a draw that is to have feedback."""
-        if (missed := self._miss(task, prob, 1)) > _SILENT_DRAWS and task not in self.silent:
-            gap = max(1.0, self.answered_for / max(self.answers, 1))
-            if missed > _SILENT_DRAWS * gap + (_UNKNOWN_LAG if self.lag is None else self.lag):
-                self.silent.append(task)
-
-    def waited(self, draws: int) -> None:
-        """Note that feedback can be this many draws late."""
-        self.lag = max(self.lag or 0, draws)
-
-    def heard(self, task: int) -> None:
-        """Count feedback on `task`, which is then no longer silent."""
-        missed = self.missed.pop(str(task), 0)
-        self.shares.pop(str(task), None)
-        self.answers += 1
-        if task in self.silent:
-            self.silent.remove(task)
-        else:
-            self.answered_for += missed
-
-    def validated(self, given: Collection[int], asked: Collection[int], probs: np.ndarray) -> None:
-        """Count a round of validation, which may be a part of one."""
-        worth = len(given) / len(asked) * _SILENT_DRAWS / _SILENT_ROUNDS
-        for task in asked:
-            if task in given:
-                self.heard(task)
-            elif self._miss(task, probs.item(task), worth) > _SILENT_DRAWS:
-                self.silent += [task] * (task not in self.silent)
-
-    def capped(self, weights: np.ndarray) -> np.ndarray:
-        """Hold each silent task to half an even share, and to its share when it was last heard."""
-        probs, count = weights / weights.sum(), len(weights)
-        if len(self.silent) == count:
-            return np.ones(count)
-        caps = [min(0.5 / count, self.shares[str(task)]) for task in self.silent]
-        held = np.minimum(probs[self.silent], caps)
-        others = probs if np.delete(probs, self.silent).any() else np.ones(count)
-        others[self.silent] = 0
-        others = others / others.sum() * (1 - held.sum())
-        others[self.silent] = held
-        return others
-
-    def _miss(self, task: int, prob: float, worth: float) -> float:
-        key = str(task)
-        self.shares.setdefault(key, prob)
-        missed = self.missed[key] = self.missed.get(key, 0) + worth
-        return missed

@@ -9,7 +9,7 @@ import numpy as np
 
 from syllabi.core.errors import InputError, listing
 from syllabi.core.options import as_before
-from syllabi.core.versions import with_version
+from syllabi.core.rule import Rule
 
 
 def encode(value: Any) -> Any:
@@ -47,27 +47,37 @@ def decode(value: Any) -> Any:
     return {key: decode(item) for key, item in value.items()}
 
 
-def describe(value: Any) -> Any:
-    """A configuration as JSON types, to store and compare. It is never turned back."""
+def describe(value: Any, versions: bool = True) -> Any:
+    """A configuration as JSON types, to store and compare. It is never turned back.
+
+    A saved state leaves out the rules' `versions`, since it goes on under today's.
+    """
     if hasattr(type(value), "tolist"):  # arrays, their scalars, and tensors
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return encode(value)
     if isinstance(value, Mapping):
-        return {str(key): describe(item) for key, item in value.items()}
+        return {str(key): describe(item, versions) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [describe(item) for item in value]
+        return [describe(item, versions) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((describe(item) for item in value), key=repr)
+        return sorted((describe(item, versions) for item in value), key=repr)
     if hasattr(value, "__qualname__"):
         return value.__qualname__
     if dataclasses.is_dataclass(value):
         options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         options = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    for name in (*as_before(value), "rule_version"):
+    for name in as_before(value):
         options.pop(name, None)
-    return with_version(value, {"type": type(value).__name__, **describe(options)})
+    if versions and isinstance(value, Rule) and value.rule_version > 1:
+        options["$version"] = value.rule_version
+    return {"type": type(value).__name__, **describe(options, versions)}
+
+
+def rounded(value: float | None, digits: int = 17) -> float | None:
+    """A figure for a log: so many digits of it, or None if it is not finite."""
+    return float(f"{value:.{digits}g}") if value is not None and math.isfinite(value) else None
 
 
 def differences(saved: Any, now: Any, path: str = "") -> list[str]:

@@ -10,6 +10,14 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause and the cure."""
 
 
+class BadValueError(InputError):
+    """One value of a metric cannot be used. An adapter skips it, and training goes on."""
+
+
+class NotFiniteError(BadValueError):
+    """A metric is NaN or infinite."""
+
+
 def canonical(name: str) -> str:
     """Spell a name as study files do: `Look_Back` and `look back` become `look-back`."""
     return "-".join(name.lower().replace("_", " ").split())

@@ -112,7 +112,7 @@ class Tasks:
         cls, labels: Iterable[Any], sizes: Sizes | None = None, unit: Unit = "rows"
     ) -> Self:
         """Labels from easy to hard. The last is the target. `sizes` are as for `named`."""
-        return cls("ordered", {"labels": labels})._sized(sizes, unit)
+        return cls("ordered", {"labels": labels}).with_sizes(sizes, unit)
 
     @classmethod
     def named(cls, labels: Iterable[Any], sizes: Sizes | None = None, unit: Unit = "rows") -> Self:
@@ -121,7 +121,7 @@ class Tasks:
         `sizes` says how much data each has, as a list or by label, with None for a stream of
         unknown length. Sizes, shares and budgets all count the `unit`: `"rows"` or `"tokens"`.
         """
-        return cls("named", {"labels": labels})._sized(sizes, unit)
+        return cls("named", {"labels": labels}).with_sizes(sizes, unit)
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> Self:
@@ -175,7 +175,7 @@ class Tasks:
             raise unknown("task", task, self._tasks)
         return index
 
-    def _sized(self, sizes: Sizes | None, unit: Unit) -> Self:
+    def with_sizes(self, sizes: Sizes | None, unit: Unit) -> Self:
         if unit not in ("rows", "tokens"):
             raise unknown("unit", unit, ("rows", "tokens"))
         self._unit = unit

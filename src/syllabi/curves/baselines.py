@@ -47,7 +47,7 @@ def _declared(curves: Curves, label: str) -> str:
     rule = _RULES.get(options.get("type", ""))
     if rule is None or any(options.get(k, usual) != usual for k, usual in defaults(rule).items()):
         return ""
-    return rule._baseline
+    return rule.traits.baseline
 
 
 def _likeliest(curves: Curves, setting: Setting) -> str:

@@ -1,6 +1,7 @@
 """Turns row numbers into batches, in this process or in workers, with seeded augmentation."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import torch
@@ -8,6 +9,7 @@ from torch.utils.data import DataLoader, default_collate, get_worker_info
 
 from syllabi.core.errors import InputError, check_number, unknown
 from syllabi.data.generators import Seeder, seed_all, seeded
+from syllabi.data.marks import Marks, marks_of, sampled_rows
 
 # One batch: its seed, its rows, and their task's index if a `Seeder` may serve them.
 Order: TypeAlias = tuple[int, list[int], int | None]
@@ -20,6 +22,7 @@ _PASSED_ON = (
     "timeout",
     "worker_init_fn",
 )
+_OF_TRAINING_ALONE = ("persistent_workers", "pin_memory")
 _CHOSEN_HERE = ("batch_sampler", "drop_last", "generator", "in_order", "sampler", "shuffle")
 
 
@@ -42,6 +45,7 @@ class Fetcher:
                 )
             if name not in _PASSED_ON:
                 raise unknown("loader option", name, _PASSED_ON)
+        self._dataset, self._options = dataset, options
         self._loading = _Loading(dataset, collate_fn or default_collate)
         self._orders = _Orders()
         try:
@@ -69,6 +73,16 @@ class Fetcher:
         # Or iter() would advance the global one. Made late, as it cannot go to a spawned process.
         self._loader.generator = torch.Generator()
         return iter(self._loader)
+
+    @cached_property
+    def marks(self) -> Marks:
+        """Checksums of a sample of the rows, less any columns that augmentation changes."""
+        rows = sampled_rows(len(self._dataset))
+        # In a worker if there are any, since a dataset may open files that later forks would share.
+        options = {k: v for k, v in self._options.items() if k not in _OF_TRAINING_ALONE}
+        reader = Fetcher(self._dataset, marks_of, min(self._loader.num_workers, 1), options)
+        once, twice = reader.many(iter([(0, rows, None), (1, rows, None)])) if rows else ({}, {})
+        return {name: mark for name, mark in once.items() if mark == twice.get(name)}
 
 
 class _Loading(torch.utils.data.Dataset):

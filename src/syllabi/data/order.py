@@ -1,7 +1,5 @@
 """The order in which each task's rows are used, and how far that has gone."""
 
-import bisect
-import itertools
 import math
 import random
 import zlib
@@ -12,7 +10,6 @@ import numpy as np
 
 from syllabi.core.errors import InputError, listing
 from syllabi.core.tasks import MOST_TASKS_LOGGED, Tasks, metric_names
-from syllabi.core.versions import Rule, stored_version, with_version
 from syllabi.data.rows import PerRow, RowTasks, row_tasks
 
 
@@ -51,15 +48,13 @@ def rows_by_task(
     return Rows(by_row, seed, lengths, **identity)
 
 
-class Rows(Rule):
+class Rows:
     """A dataset's row numbers by task, in 8 bytes a row.
 
     Each task's rows come one shuffle, or lap, after another, fixed by `seed`. So the whole state is
     `places`, which the caller moves on as it uses each task's rows. A row's amount is its entry in
     `lengths`, or else 1. `identity` is whatever else a saved state must match.
     """
-
-    rule_version = 2  # in version 1, a batch that spanned two shuffles could hold a row twice
 
     def __init__(
         self, by_row: RowTasks, seed: int, lengths: np.ndarray | None = None, **identity: Any
@@ -114,8 +109,7 @@ class Rows(Rule):
         self, task_index: int, place: Place, count: int, beside: Collection[int]
     ) -> tuple[list[int], tuple[int, ...]]:
         size, (taken, owed, _) = self._sizes[task_index], place
-        within_a_lap = not owed and not beside and taken % size + count <= size
-        if within_a_lap or self.rule_version < 2:
+        if not owed and not beside and taken % size + count <= size:
             return self._stream(task_index, taken, count), ()
         repeats = size < count + len(beside)
         rows: list[int] = []
@@ -133,9 +127,10 @@ class Rows(Rule):
     def sample(self, task_index: int, seed: int, count: int) -> list[int]:
         """`count` rows of a task, chosen by `seed`, apart from its stream."""
         size = self._sizes[task_index]
-        offsets = stable_generator(seed).randint(size, size=count)
-        if self.rule_version >= 2 and count <= size:
+        if count <= size:
             offsets = np.array(random.Random(seed).sample(range(size), count))
+        else:
+            offsets = stable_generator(seed).randint(size, size=count)
         return self._rows[self._starts[task_index] + offsets].tolist()
 
     def _stream(self, task_index: int, taken: int, count: int) -> list[int]:
@@ -158,18 +153,17 @@ class Rows(Rule):
         for index, name in enumerate(
             metric_names(tasks) if len(tasks) <= MOST_TASKS_LOGGED else ()
         ):
-            amount = found[f"curriculum/{tasks.unit}/{name}"] = float(self.places[index].amount)
+            amount = found[f"{tasks.unit}/{name}"] = float(self.places[index].amount)
             if total := self.total(index, self.places[index]) or (
                 tasks.sizes and tasks.sizes[index]
             ):
-                found[f"curriculum/epochs/{name}"] = amount / total
+                found[f"epochs/{name}"] = amount / total
         return found
 
     def state_dict(self) -> dict[str, Any]:
-        """What a saved state must match to mean the same rows, and how many are used."""
+        """How many rows are used. With `identity` under "data", it can be loaded."""
         owed = {task: place.owed for task, place in enumerate(self.places) if place.owed}
         return {
-            "data": with_version(self, self.identity),
             "taken": [place.taken for place in self.places],
             "owed": {str(task): list(rows) for task, rows in owed.items()},
             "amounts": [place.amount for place in self.places],
@@ -180,14 +174,13 @@ class Rows(Rule):
     def load_state_dict(
         self, state: Mapping[str, Any], seed: int, old: Sequence[int | None] | None = None
     ) -> list[str]:
-        """Carry on from `state_dict()`, in the order of rows that it was saved under.
+        """Carry on from `state_dict()`.
 
         After a change, `old` has each task's index in that state. The result says what was lost.
         """
-        taken, notes = state["taken"], []
-        keys = state.get("keys", range(len(taken)))
+        taken, keys, notes = state["taken"], state["keys"], []
         unused_key = max(keys) + 1
-        self.seed, self.rule_version = seed, stored_version(self, state["data"])
+        self.seed = seed
         self._shuffle_held.clear()
         for index, was in enumerate(range(len(self.places)) if old is None else old):
             self._keys[index] = unused_key + index if was is None else keys[was]
@@ -199,6 +192,12 @@ class Rows(Rule):
                 )
         return notes
 
+    def restart(self, seed: int) -> None:
+        """Go to the top of every task, under another seed."""
+        self.seed = seed
+        self._shuffle_held.clear()
+        self.places = list(map(self._first_place, range(len(self.places))))
+
     def _first_place(self, task_index: int) -> Any:
         return Place()
 
@@ -206,14 +205,14 @@ class Rows(Rule):
         """A task's place in a state, or None if it has other rows now."""
         taken, owed = int(state["taken"][was]), tuple(state["owed"].get(str(was), ()))
         if not changed:
-            return Place(taken, owed, state.get("amounts", state["taken"])[was])
+            return Place(taken, owed, state["amounts"][was])
         size = self._sizes[index]
-        if "counts" in state and state["counts"][was] != size:
+        if state["counts"] and state["counts"][was] != size:
             return None
         # The rows may have other numbers now, and other lengths.
         start = self._starts[index]
         if state["data"]["checksum of task_of"] != self.identity["checksum of task_of"]:
-            owed = tuple(row + start - sum(state.get("counts", ())[:was]) for row in owed)
+            owed = tuple(row + start - sum(state["counts"][:was]) for row in owed)
         if not np.isin(owed, self._rows[start : start + size]).all():
             owed = ()
         laps, within = divmod(taken, size)
@@ -229,14 +228,3 @@ def _checksum(values: np.ndarray) -> int:
 def stable_generator(*key: int) -> np.random.RandomState:
     """A generator fixed by `key`. Unlike `Generator`'s, its methods never change with NumPy."""
     return np.random.RandomState(np.random.PCG64(key))
-
-
-def spread(probs: Sequence[float], total: int, seed: int) -> dict[int, int]:
-    """`total` rows by task index: each within 1 of its share, and equal to it on average."""
-    edges, offset = list(itertools.accumulate(probs)), seed / 2**32
-    last = bisect.bisect_left(edges, whole := edges[-1])
-    counts: dict[int, int] = {}
-    for row in range(total):
-        index = bisect.bisect_right(edges, (row + offset) / total * whole, 0, last)
-        counts[index] = counts.get(index, 0) + 1
-    return counts

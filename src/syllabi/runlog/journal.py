@@ -1,7 +1,6 @@
 """Turns what happens in a run into the events of its log."""
 
 import dataclasses
-import math
 import platform
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from syllabi.core import encoding
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
+from syllabi.core.encoding import rounded
 from syllabi.core.measuring import FORWARD_PASS_SHARE
+from syllabi.core.migrations.checkpoints import LOG
 from syllabi.core.scoring import Scoring
-from syllabi.core.selection.one_task import OneTask
-from syllabi.runlog.log import FORMAT, Event
-from syllabi.syllabuses.ranges import Ranges
+from syllabi.runlog.log import Event
 
 Outcome = Literal["finished", "diverged", "failed"]
 
@@ -30,23 +29,23 @@ class Journal:
     The caller adds to `seconds`, since only it knows which time is the run's own.
     """
 
-    def __init__(self, curriculum: Curriculum, label: str, scoring: Scoring | None) -> None:
-        self.curriculum = curriculum
+    def __init__(self, chooser: Chooser, label: str, scoring: Scoring | None) -> None:
+        self.chooser = chooser
         self.written = 0
         self.step = 0
         self.compute = 0.0
         self.seconds = 0.0
         self.rung = 0
-        self._draws = np.zeros(len(curriculum.tasks), dtype=np.int64)
+        self._draws = np.zeros(len(chooser.tasks), dtype=np.int64)
         self._events: list[Event] = []
         self._add(
             "start",
-            format=FORMAT,
+            format=LOG.number,
             syllabus=label,
-            seed=curriculum.seed,
-            tasks=curriculum.tasks.describe(),
-            options=encoding.describe(curriculum.syllabus),
-            needs=encoding.describe(curriculum.needs._asdict()),
+            seed=chooser.seed,
+            tasks=chooser.tasks.describe(),
+            options=encoding.describe(chooser.rule),
+            needs=encoding.describe(chooser.needs._asdict()),
             scoring=scoring and dataclasses.asdict(scoring),
             versions=versions(),
         )
@@ -68,28 +67,23 @@ class Journal:
     ) -> None:
         """Log a point on the curves, after any `report`. `scores` has one entry per task."""
         self._note_promotion()
-        probs = self.curriculum.probs()
-        stage = self.curriculum.stage
+        stage = self.chooser.stage
         self._add(
             "evaluation",
             **self._position(),
-            target=_finite(target),
-            multi=_finite(multi),
-            scores=None if scores is None else [_finite(score, 4) for score in scores],
+            target=rounded(target),
+            multi=rounded(multi),
+            scores=None if scores is None else [rounded(score, 4) for score in scores],
             draws=self._draws.tolist(),
-            top_prob=_finite(probs.max(), 4),
-            distance_from_uniform=_finite(np.abs(probs - 1 / len(probs)).sum() / 2, 4),
             stage=stage and encoding.describe(stage._asdict()),
-            explanation=str(self.curriculum.explain()),
-            **{"ranges": self.curriculum.bounds} if isinstance(self.curriculum, Ranges) else {},
-            **self._use(),
+            **{"top_prob": 1.0, "distance_from_uniform": 0.0} | self.chooser.progress(),
         )
         self._draws[:] = 0
 
     def ended(self, outcome: Outcome, **details: Any) -> None:
         """Log the end of the run. The details are those of `runlog.records.Ending`."""
-        if isinstance(self.curriculum, OneTask) and outcome != "failed":
-            details["selection"] = self.curriculum.findings()
+        if outcome != "failed":
+            details |= self.chooser.findings()
         self._add("end", **self._position(), outcome=outcome, **encoding.describe(details))
 
     def take(self) -> list[Event]:
@@ -108,21 +102,8 @@ class Journal:
         self._draws[:] = state["draws"]
         self._events = []
 
-    def _use(self) -> dict[str, Any]:
-        """The fields of `runlog.records.Use`, if a loader has been counting."""
-        if isinstance(self.curriculum, OneTask):
-            return {}
-        supply = self.curriculum._state.supply
-        use = {
-            "unit": supply.tasks.unit,
-            "amounts": [round(amount) for amount in supply.used.tolist()],
-            "epochs": [_finite(epochs, 4) for epochs in supply.epochs.tolist()],
-            "heavy": supply.heavily_repeated(supply.epochs),
-        }
-        return {"use": use} if supply.total and supply.tasks.kind == "named" else {}
-
     def _note_promotion(self) -> None:
-        stage = self.curriculum.stage
+        stage = self.chooser.stage
         if stage is not None and stage.rung != self.rung:
             self.rung = int(stage.rung)
             self._add("promotion", **self._position(), **encoding.describe(stage._asdict()))
@@ -139,7 +120,3 @@ def versions() -> dict[str, str]:
     """The versions of Python and of the loaded packages that can change a result."""
     loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
     return {"python": platform.python_version()} | {k: str(v) for k, v in loaded.items() if v}
-
-
-def _finite(value: float | None, digits: int = 17) -> float | None:
-    return float(f"{value:.{digits}g}") if value is not None and math.isfinite(value) else None

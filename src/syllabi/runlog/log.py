@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from syllabi.core.versions import check_format
+from syllabi.core.migrations.checkpoints import read_start
 
-FORMAT = 1
 LOG_NAME = "log.jsonl"
 
 Event = dict[str, Any]
@@ -50,5 +49,5 @@ def read_events(path: Path) -> list[Event]:
             except (KeyError, TypeError, ValueError):
                 continue
     if events:
-        check_format(str(path), events[0], FORMAT)
+        events[0] = read_start(str(path), events[0])
     return events

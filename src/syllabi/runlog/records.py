@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from syllabi.core.errors import InputError
+from syllabi.core.migrations.format import Format
+from syllabi.core.migrations.rules import add_later_options
+from syllabi.core.rule import Needs
 from syllabi.core.scoring import Scoring
-from syllabi.core.syllabus import Needs, Stage
+from syllabi.core.syllabus import Stage
 from syllabi.core.tasks import Tasks
-from syllabi.core.versions import check_format
 from syllabi.runlog.files import file_name
 from syllabi.runlog.journal import Outcome
-from syllabi.runlog.log import FORMAT, LOG_NAME, Event, read_events
+from syllabi.runlog.log import LOG_NAME, Event, read_events
 
 MANIFEST_NAME = "study.json"
 MAX_SYLLABUSES = 200  # a report has figures for each
@@ -60,7 +62,7 @@ class Ending:
     stopped_when_solved: bool = False
     generalisation: dict[str, dict[str, float | None]] = field(default_factory=dict)
     example: dict[str, Any] | None = None
-    selection: dict[str, Any] | None = None  # `OneTask.findings`, if the run chose rows
+    selection: dict[str, Any] | None = None  # `Selection.findings`, if the run chose rows
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         manifest = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from None
-    check_format(f"The study in {folder}", manifest, FORMAT)
+    manifest = Format().read(f"The study in {folder}", manifest)
+    add_later_options(manifest)
     return manifest
 
 

@@ -131,7 +131,7 @@ def _sample(selection: Selection, n: int | None, losses: Losses) -> Pick:
 
 
 def _observe(selection: Selection, pick: Pick, losses: Losses) -> None:
-    name, values = selection.selector._metrics[0], losses(pick.rows, pick.id)
+    name, values = selection.selector.traits.metrics[0], losses(pick.rows, pick.id)
     selection.observe(pick, **{name: np.exp(-values) if name == "success" else values})
 
 

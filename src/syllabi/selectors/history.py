@@ -6,10 +6,9 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import ArrayLike
 
-from syllabi.core.errors import InputError
 from syllabi.core.options import Option, Options
+from syllabi.core.rule import Needs, Traits
 from syllabi.core.selection import Rows, Selector
-from syllabi.core.syllabus import Needs
 
 _MAX_LEAD = 50  # times the mean rate; with no limit, one outlier would shrink every round
 
@@ -18,7 +17,7 @@ _MAX_LEAD = 50  # times the mean rate; with no limit, one outlier would shrink e
 class Shuffle(Selector, Options):
     """The baseline: every row once a round, in a new order each time."""
 
-    _baseline = "shuffle"
+    traits = Traits(baseline="shuffle")
     needs = Needs()
 
     def rates(self, state: Rows) -> ArrayLike:
@@ -39,6 +38,10 @@ class InfoBatch(Selector, Options):
         0.5
     )
     until: Annotated[float, Option("the share of steps that prune", above=0, at_most=1)] = 0.875
+
+    @property
+    def needs_plan(self) -> bool:
+        return self.until < 1
 
     def start(self, state: Rows) -> None:
         state["loss"] = np.full(state.size, 3, np.float32)
@@ -106,10 +109,7 @@ class SelfPaced(Selector, Options):
     until: Annotated[float, Option("when all are admitted", above=0, at_most=1)] = 0.75
     soft: Annotated[bool, Option("whether rates fall as the loss nears the limit")] = False
 
-    def start(self, state: Rows) -> None:
-        if state.steps is None:
-            raise InputError("SelfPaced follows a plan. Give its length: Selection(..., steps=N).")
-        super().start(state)
+    needs_plan = True
 
     def rates(self, state: Rows) -> ArrayLike:
         loss, share = _filled(state["loss"]), self._share(state)

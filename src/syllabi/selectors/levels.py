@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from syllabi.core.options import Option, Options
+from syllabi.core.rule import Needs, Traits
 from syllabi.core.selection import Rows, Selector
 from syllabi.core.selection.selector import Score, Take
-from syllabi.core.syllabus import Needs
 
 Buffer = Annotated[int, Option("the most levels kept for replay", at_least=1)]
 
@@ -28,8 +28,6 @@ class _Replay(Selector):
 
     buffer: int
     replay: float | None
-
-    _replays = True
 
     def rates(self, state: Rows) -> ArrayLike:
         return 1.0  # new levels come in a shuffled order
@@ -73,7 +71,7 @@ class _Replay(Selector):
             f"{state['level'][0]}, whose {state.metric} is {state['value'][0]:.2g}."
         )
 
-    def _figures(self, state: Rows) -> dict[str, float]:
+    def figures(self, state: Rows) -> dict[str, float]:
         held = len(state["level"])
         return {
             "share_replayed": state["replayed"] / max(state["drawn"], 1),
@@ -114,7 +112,7 @@ class LevelReplay(_Replay, Options):
     buffer: Buffer = 1_000
 
     needs = Needs(training=("abs_advantage",))
-    _metrics = ("abs_advantage",)
+    traits = Traits(replays=True, metrics=("abs_advantage",))
 
     def _updated(self, state: Rows, before: np.ndarray, losses: np.ndarray) -> np.ndarray:
         return losses
@@ -149,7 +147,7 @@ class LearnableLevels(_Replay, Options):
     buffer: Buffer = 100
 
     needs = Needs(training=("success",))
-    _metrics = ("success",)
+    traits = Traits(replays=True, metrics=("success",))
 
     def start(self, state: Rows) -> None:
         super().start(state)

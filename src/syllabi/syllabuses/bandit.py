@@ -9,7 +9,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from syllabi.core.options import Option, Options
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus, Traits
+from syllabi.core.rule import Needs, Traits
+from syllabi.core.syllabus import Feedback, State, Syllabus
 from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import policies
 
@@ -63,7 +64,7 @@ class Exp3S(Syllabus, Options):
     epsilon: policies.Epsilon = 0.05
     beta: Annotated[float, Option("a bonus for rarely drawn tasks", at_least=0)] = 0.0
     _: KW_ONLY
-    flip: Annotated[bool, Option("reward the signal's opposite", added=True)] = False
+    flip: Annotated[bool, Option("reward the signal's opposite")] = False
 
     traits = Traits(
         yields_to_silence=True,

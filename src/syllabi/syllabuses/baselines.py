@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from syllabi.core.syllabus import State, Syllabus, Traits
+from syllabi.core.rule import Traits
+from syllabi.core.syllabus import State, Syllabus
 
 
 @dataclass(frozen=True)
 class TargetOnly(Syllabus):
     """No curriculum: always the target task."""
 
-    _baseline = "none"
-    traits = Traits(constant=True)
+    traits = Traits(baseline="none", constant=True)
 
     def start(self, state: State) -> None:
         state.tasks.require_order("TargetOnly")
@@ -33,8 +33,7 @@ class TargetOnly(Syllabus):
 class Uniform(Syllabus):
     """Every task equally often."""
 
-    _baseline = "uniform"
-    traits = Traits(constant=True)
+    traits = Traits(baseline="uniform", constant=True)
 
     def distribution(self, state: State) -> np.ndarray:
         return np.ones(len(state.tasks))

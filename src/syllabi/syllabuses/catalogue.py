@@ -8,8 +8,9 @@ from typing import Any
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
 from syllabi.core.options import declared, defaults, from_table, match, tidy_keys
+from syllabi.core.rule import Traits
 from syllabi.core.scoring import Scoring
-from syllabi.core.syllabus import Syllabus, Traits
+from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import gates
 from syllabi.syllabuses.auto import Auto

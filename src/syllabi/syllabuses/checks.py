@@ -36,7 +36,7 @@ def check_syllabus(syllabus: Syllabus, tasks: Tasks | None = None) -> None:
     It only warns if a task that never reports would gain by it.
     """
     if tasks is None:
-        tasks = Tasks.grid(length=range(1, 5), repeats=range(1, 4))._sized(range(1, 13), "rows")
+        tasks = Tasks.grid(length=range(1, 5), repeats=range(1, 4)).with_sizes(range(1, 13), "rows")
     if not isinstance(syllabus, Syllabus) or not isinstance(tasks, Tasks):
         raise InputError(
             f"check_syllabus takes a Syllabus object and Tasks; got {syllabus!r:.60} and "

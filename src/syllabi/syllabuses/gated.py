@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 
 from syllabi.core.options import Option, Options
-from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus, Traits
+from syllabi.core.rule import Needs, Traits
+from syllabi.core.syllabus import Feedback, Stage, State, Syllabus
 from syllabi.syllabuses import ladders
 from syllabi.syllabuses.gates import Gate, checked_gate
 

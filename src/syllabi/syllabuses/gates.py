@@ -7,9 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from syllabi.core.errors import InputError
 from syllabi.core.options import Option, Options
+from syllabi.core.rule import Needs, Rule
 from syllabi.core.scoring import Better, Direction, Metric
-from syllabi.core.syllabus import Needs
-from syllabi.core.versions import Rule
 
 Memory = dict[str, Any]
 Source = Literal["training", "validation"]

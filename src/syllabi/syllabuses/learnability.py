@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from syllabi.core.curriculum import BadValueError
+from syllabi.core.errors import BadValueError
 from syllabi.core.options import Option, Options
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus, Traits
+from syllabi.core.rule import Needs, Traits
+from syllabi.core.syllabus import Feedback, State, Syllabus
 from syllabi.syllabuses import policies
 
 # What each signal reads on a task solved half the time. Starting there gets every task tried.

@@ -12,8 +12,8 @@ import numpy as np
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, check_number, unknown
 from syllabi.core.options import Option, Options
-from syllabi.core.supply import Span, in_words
 from syllabi.core.syllabus import State, Syllabus
+from syllabi.core.syllabus.supply import Span, in_words
 from syllabi.core.tasks import Tasks, frozen
 
 Weights = Mapping[Any, float] | Sequence[float]

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 
 from syllabi.core.options import Option, Options
+from syllabi.core.rule import Needs, Traits
 from syllabi.core.scoring import Direction, Metric
-from syllabi.core.syllabus import Needs, State, Syllabus, Traits
+from syllabi.core.syllabus import State, Syllabus
 from syllabi.syllabuses import policies
 
 Scores = Mapping[int, Mapping[str, float]]

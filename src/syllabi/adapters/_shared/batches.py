@@ -1,123 +1,155 @@
-"""Draws in, batches out: for every adapter that trains on batches of a dataset."""
+"""Choices in, batches out: for every adapter that trains on batches of a dataset."""
 
+import dataclasses
 import itertools
-import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from syllabi.adapters._shared.ledger import Entry, Ledger
-from syllabi.adapters._shared.pick_ledger import PickLedger
+from syllabi.adapters._shared.ledger import Ledger
 from syllabi.core.draws import chance
-from syllabi.core.errors import InputError
-from syllabi.core.selection import Pick
-from syllabi.core.selection.values import per_row
+from syllabi.core.errors import InputError, check_number
+from syllabi.core.values import per_row
+from syllabi.data.feeds.feed import Entry, Feed, Step
 from syllabi.data.fetching import Fetcher, Order
 
-_GOLDEN = 0x9E37_79B9  # spreads one draw's seed over its micro-batches and ranks
+_GOLDEN = 0x9E37_79B9  # spreads one choice's seed over its micro-batches and ranks
 
 
-class Batches(ABC):
-    """Makes one draw per optimiser step, and `micro_batches` batches of it on each rank.
+class Batches:
+    """Makes one choice per optimiser step, and `micro_batches` batches of it on each rank.
 
-    Hosts and workers read ahead, so a draw stays in flight until the adapter calls `advance`:
+    Hosts and workers read ahead, so a choice stays in flight until the adapter calls `advance`:
 
         for batch in batches.stream(steps):                # bare batches, for the host
             ledger.observe(batches.advance(), loss=...)    # at the end of an optimiser step
 
-    `batch_size` counts the rows of one micro-batch on one rank. If `by_row`, feedback has a value
-    for each row. Only a cap on repeats, or a stream's end, makes a batch short or ends the batches.
+    `batch_size` counts the rows of one micro-batch on one rank. Only a limit on repeats, or a
+    stream's end, makes a batch short or ends the batches. `options` go to `DataLoader`.
+
+    For a chooser that `looks_first`, the adapter sets `score`, which gives each row's loss in a
+    batch of so many rows. It runs in the training process, whenever the host reads ahead.
     """
 
-    by_row = False
-
-    def __init__(self, ledger: Ledger, fetcher: Fetcher, batch_size: int) -> None:
-        self.ledger = ledger
-        self.batch_size = batch_size
+    def __init__(
+        self,
+        ledger: Ledger,
+        feed: Feed,
+        batch_size: int,
+        num_workers: int,
+        collate_fn: Callable[[Any], Any] | None,
+        options: dict[str, Any],
+    ) -> None:
+        check_number("The loader", "batch_size", batch_size, whole=True, at_least=1)
+        self.ledger, self.feed, self.batch_size = ledger, feed, batch_size
         self.micro_batches = 1
-        self._fetcher = fetcher
-        ledger.data = self
+        self.score: Callable[[Any, int], Any] | None = None
+        self._labels: deque[Any] = deque()  # of the batches that are out, and not yet trained on
+        feed.fetcher = Fetcher(feed.dataset, collate_fn, num_workers, options)
+        ledger.feed = feed
+        self._shape()
 
-    def stream(self, steps: int | None = None, seed_sparingly: bool = False) -> Iterator[Any]:
-        """This rank's batches for the next `steps` draws, or for ever; those in flight come first.
+    @property
+    def by_row(self) -> bool:
+        """Whether feedback has a value for each row."""
+        return self.feed.by_row
 
-        Call it on every rank, after `load_state_dict`, and give up any earlier iterator. With
-        `seed_sparingly` they go through a `Seeder`, and `rebuild` may differ where that slips.
-        """
-        self.ledger.begin(rows_per_draw=self.rows_per_draw, batches_ahead=self._fetcher.ahead)
-        return self._fetcher.many(self._orders(steps, seed_sparingly))
+    @property
+    def step(self) -> Step:
+        """The size of the global batch, and the number of its parts."""
+        parts = self.micro_batches * self.ledger.ranks.size
+        return Step(self.batch_size * parts, parts)
 
     @property
     def current(self) -> Any:
-        """The draw being trained on: the oldest in flight."""
-        return next(iter(self.ledger.in_flight.values())).draw
+        """The choice being trained on, with this rank's rows, micro-batch after micro-batch."""
+        choice = self.feed.dealt(self._oldest)
+        if self._size == 1 or not (total := choice.width):
+            return choice
+        return choice.part(np.r_[tuple(piece for _, piece in self._pieces(total))])
 
     @property
-    def rows_per_draw(self) -> int:
-        """The size of the global batch."""
-        return self.batch_size * self.micro_batches * self.ledger.ranks.size
+    def widths(self) -> list[int]:
+        """The number of rows in each of this rank's micro-batches of the current choice."""
+        rows = self.feed.rows_of(self._oldest, self._step)
+        return [piece.stop - piece.start for _, piece in self._pieces(len(rows))]
 
     @property
     def finished(self) -> bool:
         """Whether the data has been used up."""
-        return False
+        return not self.ledger.in_flight and self.feed.is_spent(self.step)
 
-    @property
-    def widths(self) -> list[int]:
-        """The number of rows in each of this rank's micro-batches of the current draw."""
-        rows = self._rows_of(next(iter(self.ledger.in_flight.values())).draw)
-        return [piece.stop - piece.start for _, piece in self._pieces(len(rows))]
+    def check_plan(self, steps: int, cure: str) -> None:
+        """Refuse a number of further steps that a cap on repeats would end early."""
+        total, left = self.step.rows, self.feed.rows_left()
+        if left <= (steps - 1) * total:
+            raise InputError(
+                f"{steps:,} steps of {total:,} rows are planned, but within max_epochs the data "
+                f"can fill only {math.ceil(left / total):,} ({left:,} rows). {cure}"
+            )
 
-    def check_plan(self, steps: int, cure: str) -> None:  # noqa: B027
-        """Refuse a number of further steps that the data cannot fill."""
+    def stream(self, steps: int | None = None, seed_sparingly: bool = False) -> Iterator[Any]:
+        """This rank's batches for the next `steps` choices, or for ever; those in flight first.
+
+        Call it on every rank, after `load_state_dict`, and give up any earlier iterator. With
+        `seed_sparingly` they go through a `Seeder`, and `rebuild` may differ where that slips.
+        """
+        self._shape()
+        self.ledger.begin(rows_per_draw=self._step.rows, batches_ahead=self.feed.fetcher.ahead)
+        self._labels.clear()
+        return map(self._noted, self.feed.fetcher.many(self._orders(steps, seed_sparingly)))
 
     def advance(self) -> Any:
-        """Count the current draw as trained, and return it. A resumed run will not repeat it."""
-        draw = self.current
-        self.ledger.settle(draw)
-        self.ledger.trained([draw])
-        return draw
+        """Count the current choice as trained, and return it. A resumed run will not repeat it."""
+        choice = self.current
+        self.ledger.settle(choice)
+        self.ledger.trained([choice])
+        self.feed.commit(choice)
+        if self._labels:
+            found = [self._labels.popleft() for _ in range(self.micro_batches) if self._labels]
+            if len(labels := np.concatenate(found)) == choice.width:
+                return dataclasses.replace(choice, labels=labels)
+        return choice
 
-    def rebuild(self, draw: Any) -> list[Any]:
-        """This rank's micro-batches for a draw in flight, or for `curriculum.probe(draw)`."""
-        return [self._fetcher.one(order) for order in self._share(draw.seed, self._rows_of(draw))]
-
-    def figures(self) -> dict[str, float]:
-        """For the ledger: how much of each task has been trained on."""
-        return {}
-
-    def recount(self, state: Mapping[str, Any], old: Sequence[int | None] | None) -> None:  # noqa: B027
-        """For the ledger: fit the draws in flight and the amounts used to the rows' places."""
-
-    def state_dict(self) -> dict[str, Any]:
-        """For the ledger: how far ahead batches are loaded."""
-        return {"ahead": self._fetcher.ahead}
-
-    def load_state_dict(
-        self, state: Mapping[str, Any], seed: int, old: Sequence[int | None] | None = None
-    ) -> list[str]:
-        """Undo `state_dict`."""
-        if state["ahead"] != self._fetcher.ahead and any(self.ledger.curriculum.needs):
-            warnings.warn(
-                f"The saved run loaded {state['ahead']} batches ahead and this one loads "
-                f"{self._fetcher.ahead}, so feedback will act at other steps. For an exact resume, "
-                "keep num_workers and prefetch_factor.",
-                stacklevel=5,
-            )
-        return []
+    def rebuild(self, choice: Any) -> list[Any]:
+        """This rank's micro-batches for a choice in flight, or for `curriculum.probe(draw)`."""
+        entry = self.ledger.in_flight.get(choice.id)
+        whole = entry.choice if entry and entry.choice.seed == choice.seed else choice
+        orders = self._share((choice.seed, self.feed.rows_of(whole, self._step), None))
+        return list(map(self.feed.fetcher.one, orders))
 
     @property
-    def _parts(self) -> int:
-        return self.micro_batches * self.ledger.ranks.size
+    def _oldest(self) -> Any:
+        return next(iter(self.ledger.in_flight.values())).choice
+
+    def _shape(self) -> None:
+        """Look the ranks up once a pass, since that is slow beside a small batch."""
+        ranks = self.ledger.ranks
+        self._step, self._size, self._rank = self.step, ranks.size, ranks.rank
+
+    def _noted(self, batch: Any) -> Any:
+        if (labels := self.feed.labels_in(batch)) is not None:
+            self._labels.append(labels)
+        return batch
 
     def _orders(self, steps: int | None, seed_sparingly: bool) -> Iterator[Order]:
-        entries = itertools.chain(list(self.ledger.in_flight.values()), iter(self._draw, None))
-        for seed, rows, group in self._deal(itertools.islice(entries, steps)):
-            yield from self._share(seed, rows, group if seed_sparingly else None)
+        self.feed.rewind()
+        entries = itertools.chain(list(self.ledger.in_flight.values()), iter(self._choose, None))
+        for entry in itertools.islice(entries, steps):
+            seed, rows, group = self.feed.deal(entry, self._step)
+            yield from self._share((seed, rows, group if seed_sparingly else None))
 
-    def _share(self, seed: int, rows: list[int], group: int | None = None) -> list[Order]:
+    def _choose(self) -> Entry | None:
+        entry = self.feed.choose(self._step, self._scores if self.score else None)
+        return entry and self.ledger.enter(*entry)
+
+    def _share(self, order: Order) -> list[Order]:
+        if self._step.parts == 1:
+            return [order]
+        seed, rows, group = order
         return [
             ((seed + part * _GOLDEN) % 2**32, rows[piece], group)
             for part, piece in self._pieces(len(rows))
@@ -125,77 +157,19 @@ class Batches(ABC):
 
     def _pieces(self, total: int) -> list[tuple[int, slice]]:
         """The number and the rows of each of this rank's parts of a global batch."""
-        size = self.ledger.ranks.size
-        parts = self.micro_batches * size
+        parts = self._step.parts
         return [
             (part, slice(part * total // parts, (part + 1) * total // parts))
-            for part in range(self.ledger.ranks.rank, parts, size)
+            for part in range(self._rank, parts, self._size)
         ]
 
-    @abstractmethod
-    def _draw(self) -> Entry | None:
-        """Put the next draw in flight, unless the data has been used up."""
-
-    @abstractmethod
-    def _deal(self, entries: Iterator[Entry]) -> Iterator[Order]:
-        """Each draw's seed, its global batch of rows, and their group for a `Seeder`."""
-
-    @abstractmethod
-    def _rows_of(self, draw: Any) -> list[int]:
-        """The global batch of a draw, for `rebuild`."""
-
-
-class PickBatches(Batches):
-    """The rows that a selection picks. A draw here is this rank's part of a pick.
-
-    For a selector that looks at candidates, the adapter sets `score`, which gives each row's loss
-    in a batch of so many rows. It runs in the training process, whenever the host reads ahead.
-    """
-
-    ledger: PickLedger
-    by_row = True
-
-    def __init__(self, ledger: PickLedger, fetcher: Fetcher, batch_size: int, size: int) -> None:
-        if size != ledger.selection.size:
-            raise InputError(
-                f"The Selection is for {ledger.selection.size:,} rows, and the dataset has "
-                f"{size:,}. Build it with len(dataset), after any filtering."
-            )
-        super().__init__(ledger, fetcher, batch_size)
-        self.score: Callable[[Any, int], Any] | None = None
-
-    @property
-    def current(self) -> Pick:
-        """This rank's rows and weights, micro-batch after micro-batch."""
-        pick, ranks = super().current, self.ledger.ranks
-        if ranks.size == 1:
-            return pick
-        shape = self.micro_batches, ranks.size, self.batch_size
-        rows, weights = (a.reshape(shape)[:, ranks.rank].ravel() for a in (pick.rows, pick.weights))
-        return Pick(pick.id, rows, weights, pick.seed)
-
-    def _draw(self) -> Entry:
-        return self.ledger.pick(self.rows_per_draw, self._scores if self.score else None)
-
-    def _deal(self, entries: Iterator[Entry]) -> Iterator[Order]:
-        for pick, _ in entries:
-            if len(pick.rows) != self.rows_per_draw:
-                raise InputError(
-                    f"The saved run had {len(pick.rows):,} rows a step, and this one has "
-                    f"{self.rows_per_draw:,}. Resume with the same global batch size."
-                )
-            yield pick.seed, pick.rows.tolist(), 0
-
-    def _rows_of(self, draw: Pick) -> list[int]:
-        return self.ledger.in_flight[draw.id].draw.rows.tolist()
-
     def _scores(self, rows: np.ndarray) -> np.ndarray:
-        ranks, selection = self.ledger.ranks, self.ledger.selection
+        ranks, chooser = self.ledger.ranks, self.ledger.chooser
 
         def score(part: np.ndarray) -> np.ndarray:
             assert self.score is not None
-            seed = chance(selection.seed, selection.step, int(part[0]))[1]
-            batch = self._fetcher.one((seed, part.tolist(), None))
+            seed = chance(chooser.seed, chooser.step, int(part[0]))[1]
+            batch = self.feed.fetcher.one((seed, part.tolist(), None))
             return per_row("loss", self.score(batch, len(part)), len(part), "score() gave")
 
         # Every rank scores as many batches, for a sharded model's passes are collective.

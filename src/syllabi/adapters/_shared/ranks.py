@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
-from syllabi.core.curriculum import read_number
+import numpy as np
+
 from syllabi.core.encoding import differences
 from syllabi.core.errors import InputError
+from syllabi.core.values import read_number
 
 T = TypeVar("T")
 
@@ -87,11 +89,14 @@ def numbers(metrics: Mapping[str, Any], names: Iterable[str]) -> dict[str, float
     return {name: read_number(name, metrics[name], "Feedback") for name in names if name in metrics}
 
 
-def combine(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """The ranks' metrics as one: costs are summed and the rest averaged, in rank order."""
-    return {
-        name: sum(share[name] for share in shares)
-        / (1 if name in ("cost", "forward_cost") else len(shares))
-        for name in shares[0]
-        if all(name in share for share in shares)
-    }
+def combine(shares: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The ranks' metrics as one: rows are joined, costs are summed and the rest averaged."""
+    combined: dict[str, Any] = {}
+    for name in shares[0]:
+        if len(values := [share[name] for share in shares if name in share]) < len(shares):
+            continue
+        if isinstance(values[0], np.ndarray):
+            combined[name] = np.concatenate(values)
+        else:
+            combined[name] = sum(values) / (1 if name in ("cost", "forward_cost") else len(values))
+    return combined

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from syllabi.core.errors import InputError
+import numpy as np
 
-LARGEST = 1e100  # beyond it, a rule's own arithmetic could overflow
+from syllabi.core.errors import InputError
 
 # How many skips show that nothing else will come. Mixed precision may skip its first 20 steps.
 _HOPELESS = {"training": 100, "validation": 10}
@@ -14,21 +14,13 @@ _HOPELESS_AT_THE_END = 5
 _WINDOW, _MOSTLY = 20, 15  # steps, and how many of them with no change are too many
 
 
-def unusable(metrics: Mapping[str, float], names: Iterable[str]) -> str | None:
-    """The first of `names` whose value is not finite, or nearly so, as in `loss=nan`."""
-    for name in names:
-        if name in metrics and not abs(metrics[name]) <= LARGEST:
-            return f"{name}={metrics[name]}"
-    return None
-
-
 class Screen:
     """Counts the feedback that was used and skipped. It sees only what all ranks have agreed on."""
 
     def __init__(self, state: Mapping[str, Any] | None = None) -> None:
-        zeros = dict.fromkeys(_HOPELESS, 0)
         self.used, self.skipped = (
-            {**zeros, **(state or {}).get(k, {})} for k in ("used", "skipped")
+            dict(state[key]) if state else dict.fromkeys(_HOPELESS, 0)
+            for key in ("used", "skipped")
         )
         self._cause = ""
         self._warned: set[str] = set()
@@ -49,11 +41,13 @@ class Screen:
         """Refuse a run that was too short for `skip` to do so."""
         self._refuse_nothing_else("training", _HOPELESS_AT_THE_END)
 
-    def watch_gain(self, metrics: Mapping[str, float], needed: Iterable[str]) -> None:
+    def watch_gain(self, metrics: Mapping[str, Any], needed: Iterable[str]) -> None:
         """Warn if what is measured before and after a step keeps coming out the same."""
         for after in needed:
-            if after.endswith("_after") and metrics.get(before := after.removesuffix("_after")):
-                self._unmoved = [*self._unmoved[1 - _WINDOW :], metrics[before] == metrics[after]]
+            before = after.removesuffix("_after")
+            if before != after and np.any(metrics.get(before, 0)):
+                same = np.array_equal(metrics[before], metrics[after])
+                self._unmoved = [*self._unmoved[1 - _WINDOW :], same]
                 if sum(self._unmoved) >= _MOSTLY:
                     self._warn_once(
                         "gain",

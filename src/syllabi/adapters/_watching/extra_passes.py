@@ -52,7 +52,7 @@ class ExtraPasses:
         cost_of: Callable[[list[Any]], float] | None = None,
     ) -> None:
         self._source, self._ranks = source, source.ledger.ranks
-        curriculum = source.ledger.curriculum
+        curriculum: Any = source.ledger.chooser
         self._model = model
         self._loss_of = loss_of
         self._cost_of = cost_of

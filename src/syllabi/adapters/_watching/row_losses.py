@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from syllabi.adapters._shared.batches import Batches, PickBatches
+from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._watching.terms import Terms, no_row_losses
 from syllabi.data.generators import seed_all
 from syllabi.data.undisturbed import undisturbed
@@ -26,12 +26,9 @@ class RowLosses:
 
     def __init__(self, source: Batches, model: torch.nn.Module, cure: str) -> None:
         self._source, self._model, self._cure = source, model, cure
-        self._curriculum = source.ledger.curriculum
-        needed = self._curriculum.needs.training
-        if isinstance(source, PickBatches):
-            self._wanted = bool(needed or source.ledger.selection.selector.scores)
-        else:
-            self._wanted = "loss" in needed or "loss_after" in needed
+        self._chooser = source.ledger.chooser
+        needed = self._chooser.needs.training
+        self._wanted = "loss" in needed or "loss_after" in needed or self._chooser.looks_first
         self._step: dict[int, torch.Tensor] = {}
         self._ever_found = self._given = False
 
@@ -40,8 +37,7 @@ class RowLosses:
         """Watch the micro-batch at `place` in its step."""
         source = self._source
         start, size = sum(source.widths[:place]), source.widths[place]
-        picked = isinstance(source, PickBatches)
-        weights = source.current.weights[start:][:size] if picked else np.ones(size)
+        weights = source.current.by_row().get("weights", np.ones(start + size))[start:][:size]
         terms = Terms(weights, owners)
         if not (self._wanted or (weights != 1).any()):
             yield terms
@@ -71,7 +67,7 @@ class RowLosses:
     ) -> torch.Tensor:
         """As `measure`, for a selection's candidates, in eval mode."""
         with undisturbed(self._model), torch.no_grad():
-            seed_all(self._curriculum.step % 2**32)
+            seed_all(self._chooser.step % 2**32)
             self._model.eval()
             return self.measure(rows, forward, owners)
 
@@ -80,5 +76,5 @@ class RowLosses:
             self._ever_found = True
             return losses
         if not (self._ever_found or terms.was_skipped):
-            raise no_row_losses(self._curriculum.syllabus, terms, self._cure)
+            raise no_row_losses(self._chooser.rule, terms, self._cure)
         return torch.full([terms.rows], math.nan)

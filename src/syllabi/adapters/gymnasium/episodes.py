@@ -5,30 +5,27 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from syllabi.adapters._shared.hosts import require_needs
-from syllabi.adapters._shared.pick_ledger import PickLedger, ledger_for
+from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.gymnasium import advantages as advantage
 from syllabi.adapters.gymnasium.apply_task import Job, Outcomes
 from syllabi.adapters.gymnasium.evaluation import outcome_of
 from syllabi.adapters.recording import Recorder
-from syllabi.core.curriculum import Curriculum
-from syllabi.core.draws import Draw
+from syllabi.core.chooser import Chooser
+from syllabi.core.draws import Choice
 from syllabi.core.errors import InputError
-from syllabi.core.selection import Pick, Selection
-from syllabi.core.selection.one_task import ALL_ROWS
-
-Drawn = Draw | Pick
+from syllabi.core.selection.selection import ALL_ROWS
 
 
-def job_of(draw: Drawn) -> Job:
-    """The episode that a draw asks for. A pick's one row is a level."""
-    return Job(draw.id, draw.rows.item() if isinstance(draw, Pick) else draw.task)
+def job_of(draw: Choice) -> Job:
+    """The episode that a choice asks for: a task, a point in ranges, or a level."""
+    return Job(draw.id, draw.subject)
 
 
 class FollowsCurriculum:
     """The curriculum's side of a wrapper. A lane is one environment's place in a vector."""
 
-    _restored: deque[Drawn]  # the unfinished episodes of a loaded state
+    _restored: deque[Choice]  # the unfinished episodes of a loaded state
 
     def observe_advantages(self, advantages: Any) -> None:
         """Give a rollout's advantages, before they are normalised, as an array or a tensor.
@@ -82,46 +79,43 @@ class FollowsCurriculum:
 
     def _follow(
         self,
-        curriculum: Curriculum | Selection,
+        curriculum: Chooser,
         record: Recorder | None,
         offers: list[list[str]],
     ) -> None:
         """Take charge of as many lanes as `offers` has lists of metrics."""
-        self._ledger = ledger_for(curriculum, record, Ranks(alone=True), saved_as="episodes")
+        self._ledger = Ledger(curriculum, record, Ranks(alone=True))
         self.curriculum = curriculum
+        if curriculum.looks_first:
+            raise InputError(
+                f"{type(curriculum.rule).__name__} scores its candidates before it picks, "
+                "and a level has no score until it is played. Use another selector."
+            )
         metrics = {advantage.METRIC} | set.intersection(*map(set, offers))
-        needed = set(curriculum.needs.training)
-        if isinstance(curriculum, Selection):
-            if curriculum.selector.scores:
-                raise InputError(
-                    f"{type(curriculum.selector).__name__} scores its candidates before it picks, "
-                    "and a level has no score until it is played. Use another selector."
-                )
-            if "loss" in needed:  # for which success stands in
-                needed, metrics = (
-                    {"success"},
-                    metrics | {"loss"} if "success" in metrics else metrics,
-                )
         cure = (
-            "Say what counts as success, with ApplyTask(..., success=)."
-            if "success" in needed
-            else "Use a syllabus that learns from episodes, such as Learnability()."
+            "Use a syllabus that learns from episodes, such as Learnability()."
+            if curriculum.lacks({*metrics, "success"})
+            else "Say what counts as success, with ApplyTask(..., success=)."
         )
-        steered = self._ledger.curriculum
-        require_needs(steered, "an episode", training=metrics, validation=None, cure=cure)
+        require_needs(curriculum, "an episode", training=metrics, validation=None, cure=cure)
         self._restored = deque()
         self._clear(len(offers))
         if self._advantages:  # which have a warning of their own, that allows for a rollout
-            steered.warn_after = None
-        elif steered.warn_after is not None:
+            curriculum.warn_after = None
+        elif curriculum.warn_after is not None:
             # The warning stays on, for validation is the user's job and episodes may never end.
-            steered.warn_after += 2 * len(offers)
+            curriculum.warn_after += 2 * len(offers)
+
+    def _begin(self, seed: Any = None) -> None:
+        """Before a reset. Its `seed`, or the first of a list, is the run's."""
+        self._ledger.run_seed = seed[0] if isinstance(seed, list | tuple) else seed
+        self._ledger.begin()
 
     def _clear(self, lanes: int) -> None:
-        self._playing: list[Drawn | None] = [None] * lanes  # or about to be played
-        self._following: list[Drawn | None] = [None] * lanes  # for a reset in the same step
-        self._latest: list[Drawn | None] = [None] * lanes
-        self._stepped: list[Drawn | None] = [None] * lanes
+        self._playing: list[Choice | None] = [None] * lanes  # or about to be played
+        self._following: list[Choice | None] = [None] * lanes  # for a reset in the same step
+        self._latest: list[Choice | None] = [None] * lanes
+        self._stepped: list[Choice | None] = [None] * lanes
         self._time = 0
         self._began = [0] * lanes
         self._charged_ahead = [0] * lanes  # steps of each unfinished episode that the record has
@@ -139,7 +133,7 @@ class FollowsCurriculum:
             self._play(lane, draw or self._next())
             self._latest[lane] = self._playing[lane]
 
-    def _play(self, lane: int, draw: Drawn | None, idle_steps: int = 0) -> None:
+    def _play(self, lane: int, draw: Choice | None, idle_steps: int = 0) -> None:
         self._playing[lane] = draw
         self._began[lane], self._charged_ahead[lane] = self._time + idle_steps, 0
         if self._advantages:
@@ -154,11 +148,11 @@ class FollowsCurriculum:
         for lane in lanes:
             self._following[lane] = self._following[lane] or self._next()
 
-    def _next(self) -> Drawn:
+    def _next(self) -> Choice:
         if self._restored:
             return self._restored.popleft()
-        ledger = self._ledger
-        return (ledger.pick(1) if isinstance(ledger, PickLedger) else ledger.draw()).draw
+        self._ledger.take_seed()
+        return self._ledger.enter(self.curriculum.sample_one()).choice
 
     def _before_step(self) -> None:
         if not all(self._playing):
@@ -194,7 +188,7 @@ class FollowsCurriculum:
 
     def _reported(self, scores: dict[Any, dict[str, float]]) -> dict[Any, Any]:
         self.report(scores)
-        return scores[ALL_ROWS] if isinstance(self.curriculum, Selection) else scores
+        return scores.get(ALL_ROWS, scores)
 
     def _finish_record(self) -> None:
         if any(self._latest):

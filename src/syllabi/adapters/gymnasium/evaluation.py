@@ -6,27 +6,17 @@ from typing import Any
 import numpy as np
 
 from syllabi.adapters.gymnasium.apply_task import Job
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, check_number
-from syllabi.core.selection import Selection
-from syllabi.core.selection.one_task import ALL_ROWS
-from syllabi.syllabuses.ranges import FULL_RANGES, Ranges
 
 
 def rounds_of_evaluation(
-    chooser: Curriculum | Selection, tasks: Iterable[Any] | None, episodes: int
+    chooser: Chooser, tasks: Iterable[Any] | None, episodes: int
 ) -> dict[Any, list[Any]]:
     """The task of each episode to play, under the task that its score is reported for."""
     check_number("Evaluation", "episodes", episodes, whole=True, at_least=1)
-    if isinstance(chooser, Selection):
-        held_out = range(chooser.size, chooser.size + episodes)
-        return {ALL_ROWS: list(held_out if tasks is None else tasks)}
-    if isinstance(chooser, Ranges):
-        return {FULL_RANGES: list(chooser.held_out(episodes) if tasks is None else tasks)}
-    known = chooser.tasks
-    wanted = known if tasks is None else [*tasks, *chooser.to_evaluate()]
-    return {known[i]: [known[i]] * episodes for i in sorted(set(map(known.index, wanted)))}
+    return chooser.test_episodes(episodes, tasks)
 
 
 class Evaluation:

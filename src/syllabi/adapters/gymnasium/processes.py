@@ -45,7 +45,7 @@ def warn_of_copy(chooser: object) -> None:
     """Say so if this process has its own copy of a curriculum that was meant to be shared."""
     target = getattr(multiprocessing.current_process(), "_target", None)
     in_vector = getattr(target, "__module__", "").startswith(_VECTORS)
-    maker = getattr(chooser, "_process", os.getpid())
+    maker = getattr(chooser, "process", os.getpid())
     # One that was unpickled after its maker had ended is the only one left.
     if in_vector or (maker != os.getpid() and psutil.pid_exists(maker)):
         warnings.warn(

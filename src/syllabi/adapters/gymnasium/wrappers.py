@@ -9,13 +9,13 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from syllabi.adapters.gymnasium.apply_task import Outcomes, gathered
-from syllabi.adapters.gymnasium.episodes import Drawn, FollowsCurriculum, job_of
+from syllabi.adapters.gymnasium.episodes import FollowsCurriculum, job_of
 from syllabi.adapters.gymnasium.evaluation import Evaluation, rounds_of_evaluation
 from syllabi.adapters.gymnasium.processes import PIPE_ERRORS, explain_death, warn_of_copy
 from syllabi.adapters.recording import Recorder
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
+from syllabi.core.draws import Choice
 from syllabi.core.errors import InputError
-from syllabi.core.selection import Selection
 
 
 class CurriculumEnv(FollowsCurriculum, gym.Wrapper):
@@ -27,7 +27,7 @@ class CurriculumEnv(FollowsCurriculum, gym.Wrapper):
     """
 
     def __init__(
-        self, env: gym.Env, curriculum: Curriculum | Selection, *, record: Recorder | None = None
+        self, env: gym.Env, curriculum: Chooser, *, record: Recorder | None = None
     ) -> None:
         if not (isinstance(env, gym.Env) and env.has_wrapper_attr("_syllabi_join")):
             raise InputError(
@@ -51,7 +51,7 @@ class CurriculumEnv(FollowsCurriculum, gym.Wrapper):
         if self._used_in != os.getpid():
             self._used_in = os.getpid()
             warn_of_copy(self.curriculum)
-        self._ledger.begin()
+        self._begin(seed)
         self._draw_for([0])
         self.env.get_wrapper_attr("_syllabi_stage")(job_of(self.draw))
         return self.env.reset(seed=seed, options=options)
@@ -83,7 +83,7 @@ class CurriculumVectorEnv(FollowsCurriculum, VectorWrapper):
     """
 
     def __init__(
-        self, env: VectorEnv, curriculum: Curriculum | Selection, *, record: Recorder | None = None
+        self, env: VectorEnv, curriculum: Chooser, *, record: Recorder | None = None
     ) -> None:
         offers = _join(env, "CurriculumVectorEnv")
         VectorWrapper.__init__(self, env)
@@ -102,7 +102,7 @@ class CurriculumVectorEnv(FollowsCurriculum, VectorWrapper):
         """Start new episodes. Those that are cut short by this give no feedback."""
         mask = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool))
         lanes = np.flatnonzero(mask).tolist()
-        self._ledger.begin()
+        self._begin(seed)
         self._draw_for(lanes)
         try:
             self._stage(self._playing, lanes)
@@ -177,7 +177,7 @@ class CurriculumVectorEnv(FollowsCurriculum, VectorWrapper):
                 self._following[lane] = self._next()
             self._stage(self._following, lanes)
 
-    def _stage(self, draws: list[Drawn | None], lanes: list[int]) -> None:
+    def _stage(self, draws: list[Choice | None], lanes: list[int]) -> None:
         jobs = {lane: job_of(draw) for lane in lanes if (draw := draws[lane])}
         _call(self._vector, "_syllabi_stage", jobs)
 

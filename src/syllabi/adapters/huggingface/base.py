@@ -9,15 +9,17 @@ from typing import Any
 import transformers.trainer
 from transformers import Trainer
 
-from syllabi.adapters._shared.pick_ledger import ledger_for
+from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.huggingface.callback import CurriculumCallback, Epochs
 from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.huggingface.validation import Validation
 from syllabi.adapters.recording import Recorder
+from syllabi.core.chooser import Chooser
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
 from syllabi.core.selection import Selection
+from syllabi.data.feeds import Feed, check_pairing, feed_for
 from syllabi.data.mixing.mixture import Mixture, refuse_beside_a_mixture
 from syllabi.data.mixing.sources import Joined, is_stream
 from syllabi.data.rows import PerRow, count_rows, is_hugging_face, row_tasks
@@ -34,7 +36,7 @@ _REQUIRED_ARGUMENTS = {
 class TrainerBase(Trainer):
     """A `Trainer` whose batches come from a curriculum. Subclasses supply the last methods."""
 
-    _IN_FLIGHT_KEY = "in_flight"
+    _mixed: bool | None = False
     _UNIT = "tokens"  # of a mixture's shares, by default
 
     def __init__(
@@ -47,7 +49,7 @@ class TrainerBase(Trainer):
         strict: bool = True,
         **kwargs: Any,
     ) -> None:
-        self._selects, self._strict = isinstance(curriculum, Selection), strict
+        self._strict = strict
         mixture = next((v for v in (*args, *kwargs.values()) if isinstance(v, Mixture)), None)
         self._unprepared = mixture and mixture.sources
         if mixture:
@@ -58,11 +60,8 @@ class TrainerBase(Trainer):
             args = tuple(first if value is mixture else value for value in args)
             kwargs = {name: first if value is mixture else value for name, value in kwargs.items()}
         else:
+            check_pairing(curriculum, eval_task_of if task_of is None else task_of, self._mixed)
             self._follow(curriculum, record)
-        if self._selects and not (task_of is None and eval_task_of is None):
-            raise InputError("A Selection chooses rows, and has no tasks. Remove task_of.")
-        if task_of is None and not (self._selects or mixture):
-            raise InputError("A Curriculum needs each row's task. Give it as task_of=.")
         self._task_of: Any = task_of
         self._eval_task_of = eval_task_of
         self._mixture = mixture
@@ -80,10 +79,10 @@ class TrainerBase(Trainer):
         self._refuse_arguments()
         if mixture:
             self.train_dataset = mixture
-            self._served = mixture._serve(
+            self._served = mixture.serve(
                 self._collator_to_measure(), self._rows_planned, self._sources, self._UNIT
             )
-            self._follow(self._served.curriculum, record)
+            self._follow(self._served.chooser, record)
         self.add_callback(CurriculumCallback())
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
@@ -100,14 +99,16 @@ class TrainerBase(Trainer):
         if self._source is None:
             self._validation = self._plan_validation()
             if self._mixture and self.train_dataset is self._mixture:
-                dataset = Joined(list(map(self._used_columns, self._served.dataset.sources)))
-                self._source = self._new_source(dataset, self._served.dealer)
+                feed: Feed = self._served
+                feed.dataset = Joined(list(map(self._used_columns, feed.dataset.sources)))
             elif self._mixture or isinstance(self.train_dataset, Mixture):
                 raise InputError("To change to or from a Mixture, build a new trainer.")
             else:
                 task_of = self._tasks_of(self.train_dataset, self._task_of)
-                self._source = self._new_source(self._used_columns(self.train_dataset), task_of)
-            self._ledger.curriculum.warn_after = None
+                dataset, collate = self._used_columns(self.train_dataset), self._collator_to_measure
+                feed = feed_for(dataset, self._ledger.chooser, task_of, self._mixed, collate())
+            self._source = self._new_source(feed)
+            self._ledger.chooser.warn_after = None
         return Epochs(self)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
@@ -150,8 +151,8 @@ class TrainerBase(Trainer):
         super().log(logs, start_time)
 
     def _follow(self, curriculum: Any, record: Recorder | None) -> None:
-        self.curriculum: Curriculum | Selection = curriculum
-        self._ledger = ledger_for(curriculum, record, Ranks(), self._IN_FLIGHT_KEY)
+        self.curriculum: Chooser = curriculum
+        self._ledger = Ledger(curriculum, record, Ranks())
 
     def _prepare_dataset(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         """Let TRL tokenise, cut and pack each source of a mixture by itself."""
@@ -218,19 +219,19 @@ class TrainerBase(Trainer):
                 "The trainer has replaced the dataset that it was given, so a list of tasks may no "
                 "longer match the rows. Keep each row's task in a column, and give that name."
             )
-        return row_tasks(self._ledger.curriculum.tasks, dataset, task_of)
+        return row_tasks(self._ledger.chooser.tasks, dataset, task_of)
 
     def _plan_validation(self) -> Validation | None:
         scoring = self._ledger.record.scoring if self._ledger.record else None
-        if not (self._ledger.curriculum.needs.validation or scoring):
+        if not (self._ledger.chooser.needs.validation or scoring):
             return None
-        validation = Validation(self._ledger.curriculum, scoring)
+        validation = Validation(self._ledger.chooser, scoring)
         if self.eval_dataset is None or self.args.eval_strategy == "no":
             raise InputError(
                 f"{validation.demand}, and the trainer never evaluates. Give it an eval_dataset, "
                 "and set eval_strategy='steps' and eval_steps."
             )
-        if self._selects:
+        if len(self.curriculum.tasks) == 1 and not isinstance(self.eval_dataset, dict):
             validation.use_whole(self.eval_dataset)
             return validation
         if isinstance(self.eval_dataset, dict):
@@ -258,7 +259,8 @@ class TrainerBase(Trainer):
         return {key: value for key, value in metrics.items() if key.startswith(f"{prefix}_")}
 
     def _on_train_begin(self, saved: Any) -> None:
-        step = self.state.global_step
+        step, args = self.state.global_step, self.args
+        self._ledger.run_seed = args.seed if args.data_seed is None else args.data_seed
         # A checkpoint already holds its step's validation, which eval_on_start would repeat.
         self._reported_at = step or None
         self._metrics_unchecked = step == 0
@@ -281,7 +283,7 @@ class TrainerBase(Trainer):
         if validation and self._metrics_unchecked:
             self._metrics_unchecked = False
             if not set(validation.metrics) <= self._certain_metrics():
-                task = self._ledger.curriculum.tasks[0]
+                task = self._ledger.chooser.tasks[0]
                 validation.score(task, self._evaluate_task(task))
 
     def _certain_metrics(self) -> set[str]:
@@ -296,8 +298,8 @@ class TrainerBase(Trainer):
         """How many rows an optimiser step uses, on all ranks."""
         raise NotImplementedError
 
-    def _new_source(self, dataset: Any, task_of: Any) -> object:
-        """Make the source of draws from each row's task, a mixture's dealer, or else None."""
+    def _new_source(self, feed: Feed) -> object:
+        """Make the source of batches."""
         raise NotImplementedError
 
     def _steps_per_epoch(self) -> int:

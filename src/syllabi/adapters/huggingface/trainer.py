@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 
-from syllabi.adapters._shared.batches import Batches, PickBatches
+from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._shared.hosts import require_needs
-from syllabi.adapters._shared.task_batches import batches_for
 from syllabi.adapters._watching.extra_passes import (
     DROPOUTS,
     OVERFLOW,
@@ -28,6 +27,7 @@ from syllabi.core.curriculum import Curriculum
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.options import match
 from syllabi.core.selection import Selection
+from syllabi.data.feeds import Feed
 from syllabi.data.rows import PerRow, is_hugging_face
 
 
@@ -36,8 +36,9 @@ class CurriculumTrainer(TrainerBase):
 
     `task_of` gives each training row's task: a column's name, a function of the row, or a list.
     `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
-    With `mixed`, a step's rows are spread over the tasks. `dropout` is "matched" or "off" in the
-    extra forward passes that some syllabuses need. All other arguments are the host's.
+    With `mixed`, the default for tasks that have no order, a step's rows are spread over them.
+    `dropout` is "matched" or "off" in the extra forward passes that some syllabuses need. All other
+    arguments are the host's.
 
     `curriculum` may be a `Selection`, which takes no `task_of`. It is told each row's loss, and
     its weights are applied to the gradient.
@@ -62,7 +63,7 @@ class CurriculumTrainer(TrainerBase):
         curriculum: Curriculum | Selection | None = None,
         task_of: PerRow | None = None,
         eval_task_of: PerRow | None = None,
-        mixed: bool = False,
+        mixed: bool | None = None,
         dropout: Dropout = "matched",
         record: Recorder | None = None,
         strict: bool = True,
@@ -84,7 +85,7 @@ class CurriculumTrainer(TrainerBase):
         )
         sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
         require_needs(
-            self._ledger.curriculum,
+            self._ledger.chooser,
             "a Trainer with sharded weights" if sharded else "the Trainer",
             training={"loss", "cost", "grad_norm"}
             | SUPPLIED - (FROM_WEIGHTS if sharded else set()),
@@ -126,15 +127,14 @@ class CurriculumTrainer(TrainerBase):
     def _rows_per_step(self) -> int:
         return self.get_total_train_batch_size(self.args)
 
-    def _new_source(self, dataset: Any, task_of: Any) -> Batches:
-        collate = self.data_collator if is_hugging_face(dataset) else self._collator_to_measure()
+    def _new_source(self, feed: Feed) -> Batches:
+        trimmed = is_hugging_face(feed.dataset)
+        collate = self.data_collator if trimmed else self._collator_to_measure()
         args = self.args
         names = ("pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
         options = {name: getattr(args, f"dataloader_{name}") for name in names}
         size, workers = args.train_batch_size, args.dataloader_num_workers
-        source = batches_for(
-            dataset, self._ledger, task_of, size, self._mixed, workers, collate, options
-        )
+        source = Batches(self._ledger, feed, size, workers, collate, options)
         source.micro_batches = args.gradient_accumulation_steps
         return source
 
@@ -151,8 +151,8 @@ class CurriculumTrainer(TrainerBase):
         loss_of = self._row_losses_of if source.by_row else self._loss_of
         self._passes = ExtraPasses(source, model, loss_of, dropout=self._dropout, cost_of=_cost)
         self._row_losses = RowLosses(source, model, CURE) if source.by_row else None
-        if isinstance(source, PickBatches):
-            source.score = self._score
+        source.score = self._score
+        self.curriculum.expect(self.state.max_steps)
 
     def _batches(self) -> Iterator[Any]:
         self._losses, self._step_cost = [], 0.0
@@ -162,7 +162,7 @@ class CurriculumTrainer(TrainerBase):
         losses, cost, needed = self._losses, self._step_cost, self.curriculum.needs.training
         self._losses, self._step_cost = [], 0.0
         by_row = self._row_losses.of_step() if self._row_losses else None
-        if self._selects:
+        if self._row_losses and set(needed) <= {"loss"}:
             return self._ledger.observe(self._source.advance(), loss=by_row, cost=cost)
         if needed and self._overflowed():
             return self._ledger.observe_nothing(self._source.advance(), OVERFLOW, cost=cost)
@@ -177,7 +177,8 @@ class CurriculumTrainer(TrainerBase):
     @contextmanager
     def _finding_row_losses(self, model: Any, inputs: Any) -> Iterator[None]:
         with ExitStack() as stack:
-            if self._row_losses and (self._selects or self.curriculum.needs.training):
+            weighs = "weights" in self._source.current.by_row()
+            if self._row_losses and (weighs or self.curriculum.needs.training):
                 owners = self._owners(inputs, len(self._losses))
                 terms = stack.enter_context(self._row_losses.training(len(self._losses), owners))
                 stack.enter_context(watching(self, model, terms))
@@ -185,7 +186,7 @@ class CurriculumTrainer(TrainerBase):
 
     def _owners(self, inputs: Any, place: int) -> torch.Tensor | None:
         widths = self._source.widths
-        lengths = getattr(self._source.current, "amounts", None)
+        lengths = self._source.current.by_row().get("amounts")
         if lengths is not None:
             lengths = lengths[sum(widths[:place]) :][: widths[place]]
         return owners_of_tokens(inputs, widths[place], lengths)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
 from syllabi.core.errors import InputError, listing
 from syllabi.core.scoring import Scoring
 from syllabi.core.tasks import metric_names
@@ -17,13 +17,13 @@ class Validation:
     The syllabus's tasks are scored, or all tasks if a recorder has a `scoring` for its curves.
     """
 
-    def __init__(self, curriculum: Curriculum, scoring: Scoring | None) -> None:
-        self._curriculum = curriculum
+    def __init__(self, chooser: Chooser, scoring: Scoring | None) -> None:
+        self._chooser = chooser
         self._scores_all = scoring is not None
         self._host_scores_tasks = False
-        needed = curriculum.needs.validation
+        needed = chooser.needs.validation
         self.metrics = list(dict.fromkeys([*needed, *([scoring.metric] if scoring else [])]))
-        askers = [type(curriculum.syllabus).__name__] * bool(needed)
+        askers = [type(chooser.rule).__name__] * bool(needed)
         askers += ["the Recorder's scoring"] * self._scores_all
         self.demand = (
             f"Each task's validation {listing(map(repr, self.metrics))} is needed by "
@@ -37,13 +37,13 @@ class Validation:
         return "eval" if self.names[task] is None else f"eval_{self.names[task]}"
 
     def use_whole(self, dataset: Any) -> None:
-        """Use the host's own evaluation, for a selection's one task."""
-        self.names = dict.fromkeys(self._curriculum.tasks)
+        """Use the host's own evaluation, where there is one task."""
+        self.names = dict.fromkeys(self._chooser.tasks)
         self.datasets, self._host_scores_tasks = dataset, True
 
     def use_entries(self, datasets: Mapping[str, Any]) -> None:
         """Use a dict of datasets, all of which the host evaluates anyway."""
-        self.names = {task: str(task) for task in self._curriculum.tasks}
+        self.names = {task: str(task) for task in self._chooser.tasks}
         if missing := [repr(name) for name in self.names.values() if name not in datasets]:
             raise InputError(
                 f"{self.demand}, and eval_dataset has no entry {listing(missing)}. Give it one "
@@ -53,7 +53,7 @@ class Validation:
 
     def split(self, dataset: Any, task_of: RowTasks) -> None:
         """Use one dataset. The host evaluates it whole, so a task's score takes its own pass."""
-        tasks = self._curriculum.tasks
+        tasks = self._chooser.tasks
         if empty := task_of.empty_tasks():
             raise InputError(
                 f"{self.demand}, and no row of eval_dataset has the task {listing(empty)}. "
@@ -92,4 +92,4 @@ class Validation:
         return {name: given[name] for name in self.metrics}
 
     def _wanted(self) -> list[Any]:
-        return list(self._curriculum.tasks) if self._scores_all else self._curriculum.to_evaluate()
+        return list(self._chooser.tasks) if self._scores_all else self._chooser.to_evaluate()

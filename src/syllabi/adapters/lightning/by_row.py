@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 
-from syllabi.adapters._shared.batches import Batches, PickBatches
+from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._watching.row_losses import RowLosses
 from syllabi.adapters._watching.terms import Terms
 from syllabi.adapters.lightning.validation import as_metrics
@@ -29,8 +29,8 @@ class ByRow:
     def __init__(
         self, trainer: Trainer, source: Batches, loss_of: Callable[[Any], Any] | None
     ) -> None:
-        rule, module = source.ledger.curriculum.syllabus, trainer.lightning_module
-        if getattr(rule, "scores", False) and loss_of is None:
+        rule, module = source.ledger.chooser.rule, trainer.lightning_module
+        if source.ledger.chooser.looks_first and loss_of is None:
             raise InputError(
                 f"{type(rule).__name__} looks at candidates before it picks. Pass "
                 "CurriculumCallback(loss_of=...), a function of the module and a batch that takes "
@@ -42,7 +42,7 @@ class ByRow:
         self.of_step = self._row_losses.of_step
         self._source = source
         self._loss_of: Any = loss_of
-        if loss_of and isinstance(source, PickBatches):
+        if loss_of:
             source.score = lambda batch, rows: self._row_losses.score(rows, self._forward(batch))
         # A callback is shown the loss only once it has had to be one number.
         self._training_step = trainer.strategy.training_step

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from syllabi.adapters._shared.batches import PickBatches
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.adapters._watching.extra_passes import (
     DROPOUTS,
@@ -23,14 +22,12 @@ from syllabi.adapters.lightning.checks import check_trainer
 from syllabi.adapters.lightning.loader import LightningLoader
 from syllabi.adapters.lightning.validation import Validation, as_metrics
 from syllabi.core.errors import InputError
+from syllabi.core.migrations.checkpoints import LIGHTNING
 from syllabi.core.options import match
-from syllabi.core.selection.values import per_row
-from syllabi.core.versions import check_format
+from syllabi.core.values import per_row
 from syllabi.data import generators
 from syllabi.data.mixing.mixture import Mixture
 from syllabi.data.undisturbed import replaced
-
-FORMAT = 1
 
 _NO_MORE = object()
 _EPOCHS_IF_UNSET = 1_000
@@ -82,20 +79,21 @@ class CurriculumCallback(Callback):
                 f"{type(loader).__name__}."
             )
         self._trainer, self._source, self._ledger = trainer, loader._source, loader._source.ledger
-        check_trainer(trainer, self._ledger.curriculum, self.loss_of, self.dropout)
+        check_trainer(trainer, self._ledger.chooser, self.loss_of, self.dropout)
         self._validation.prepare(trainer, self._source)
         self._source.micro_batches = trainer.accumulate_grad_batches
         self._resume(trainer)
         if (planned := _steps_planned(trainer)) is not None:
             cure = "Ask the Trainer for fewer, or give it max_epochs=-1 to train to the data's end."
             self._source.check_plan(planned, cure)
+            self._ledger.chooser.expect(self._ledger.steps_done + planned)
         self._passes = ExtraPasses(self._source, pl_module, self._loss, dropout=self.dropout)
         self._outputs: list[Mapping[str, Any]] = []
         self._norms: dict[int, torch.Tensor] = {}  # by optimiser
         self._scale = 0.0
         self._batches, self._training_on_batch = None, False
         self._loader, loader._callback = loader, self
-        self._ledger.curriculum.warn_after = None
+        self._ledger.chooser.warn_after = None
         self._stop_watching()
         if self._source.by_row:
             self._by_row = ByRow(trainer, self._source, self.loss_of and self._loss_of_batch)
@@ -106,7 +104,7 @@ class CurriculumCallback(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: Any
     ) -> None:
-        needed, scaler = self._ledger.curriculum.needs.training, self._scaler
+        needed, scaler = self._ledger.chooser.needs.training, self._scaler
         if needed and scaler:
             self._scale = max(self._scale, scaler.get_scale())
         if "grad_norm" in needed:
@@ -171,7 +169,7 @@ class CurriculumCallback(Callback):
             return self._loaded
         module = self._trainer.lightning_module
         return {
-            "format": FORMAT,
+            "format": LIGHTNING.number,
             "feed": self._ledger.state_dict(),
             "global_step": self._global_step,
             "validation_due": self._validation_due,
@@ -182,8 +180,7 @@ class CurriculumCallback(Callback):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        check_format("This checkpoint's curriculum", state_dict, FORMAT)
-        self._loaded = state_dict
+        self._loaded = LIGHTNING.read("This checkpoint's curriculum", state_dict)
 
     def _resume(self, trainer: Trainer) -> None:
         state = self._loaded
@@ -257,7 +254,7 @@ class CurriculumCallback(Callback):
         costs = [numbers(output, ["cost"])["cost"] for output in outputs if "cost" in output]
         cost = {"cost": sum(costs)} if costs else {}
         by_row = {"loss": self._by_row.of_step()} if self._by_row else {}
-        if isinstance(source, PickBatches):
+        if by_row and set(self._ledger.chooser.needs.training) <= {"loss"}:
             return self._ledger.observe(source.advance(), **by_row, **cost)
         if len(outputs) < source.micro_batches:
             reason = "training_step returned None, or a resume cut the step in two"
@@ -267,7 +264,7 @@ class CurriculumCallback(Callback):
         metrics: dict[str, Any] = dict(outputs[0])
         if norms:
             metrics.setdefault("grad_norm", math.hypot(*map(float, norms.values())))
-        for name in {*self._ledger.curriculum.needs.training, "loss", "cost"}:
+        for name in {*self._ledger.chooser.needs.training, "loss", "cost"}:
             if not all(name in output for output in outputs):
                 continue
             if source.by_row and name not in ("loss", "cost"):

@@ -6,13 +6,13 @@ from typing import Any
 from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
 from syllabi.core.errors import InputError, listing
 from syllabi.core.measuring import FROM_LOSS
 
 
 # Lightning sets most of a Trainer's options from outside the class, unseen by type checkers.
-def check_trainer(trainer: Any, curriculum: Curriculum, loss_of: Any, dropout: str) -> None:
+def check_trainer(trainer: Any, curriculum: Chooser, loss_of: Any, dropout: str) -> None:
     """Raise `InputError`, with the cure, unless `trainer` can follow `curriculum`."""
     if trainer.strategy.__module__.startswith("pytorch_lightning."):
         raise InputError("Import your Trainer and module from lightning, not pytorch_lightning.")
@@ -47,7 +47,7 @@ def check_trainer(trainer: Any, curriculum: Curriculum, loss_of: Any, dropout: s
         )
     if passes and loss_of is None:
         raise InputError(
-            f"{type(curriculum.syllabus).__name__} needs {listing(map(repr, passes))}, from extra "
+            f"{type(curriculum.rule).__name__} needs {listing(map(repr, passes))}, from extra "
             "forward passes. Pass CurriculumCallback(loss_of=...), a function of the module and a "
             "batch that returns the loss."
         )

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from syllabi.adapters._shared.pick_ledger import ledger_for
+from syllabi.adapters._shared.batches import Batches
+from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
-from syllabi.adapters._shared.task_batches import batches_for
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, check_number
 from syllabi.core.selection import Selection
-from syllabi.data.mixing.mixture import served
+from syllabi.data.mixing.mixture import feed_of
 from syllabi.data.rows import PerRow
 
 
@@ -36,7 +36,7 @@ class LightningLoader:
         batches_per_epoch: int,
         num_workers: int = 0,
         collate_fn: Callable[[Any], Any] | None = None,
-        mixed: bool = False,
+        mixed: bool | None = None,
         record: Recorder | None = None,
         **options: Any,
     ) -> None:
@@ -44,13 +44,11 @@ class LightningLoader:
             "LightningLoader", "batches_per_epoch", batches_per_epoch, whole=True, at_least=1
         )
         self.dataset = dataset
-        dataset, chooser, tasks = served(dataset, curriculum, task_of, collate_fn)
-        self.curriculum: Curriculum | Selection = chooser
+        feed = feed_of(dataset, curriculum, task_of, mixed, collate_fn)
+        self.curriculum: Any = feed.chooser
         self.batches_per_epoch = batches_per_epoch
-        ledger = ledger_for(chooser, record, Ranks())
-        self._source = batches_for(
-            dataset, ledger, tasks, batch_size, mixed, num_workers, collate_fn, options
-        )
+        ledger = Ledger(feed.chooser, record, Ranks())
+        self._source = Batches(ledger, feed, batch_size, num_workers, collate_fn, options)
         self._callback: Any = None  # the CurriculumCallback, while it fits
 
     def __len__(self) -> int:

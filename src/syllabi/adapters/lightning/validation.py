@@ -10,7 +10,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import extract_batch_size
 
-from syllabi.adapters._shared.batches import Batches, PickBatches
+from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.errors import InputError, listing
 
@@ -44,15 +44,15 @@ class Validation:
 
     def prepare(self, trainer: Trainer, source: Batches) -> None:
         """Pair the validation loaders with tasks, or refuse them, before training."""
-        self._source, curriculum, record = source, source.ledger.curriculum, source.ledger.record
+        self._source, curriculum, record = source, source.ledger.chooser, source.ledger.record
         self._names, self._tasks = list(curriculum.needs.validation), {}
-        self._user = type(curriculum.syllabus).__name__ if self._names else "The Recorder"
+        self._user = type(curriculum.rule).__name__ if self._names else "The Recorder"
         if record and record.scoring:
             self._names = list(dict.fromkeys([*self._names, record.scoring.metric]))
         if not self._names:
             return
         loaders = _loaders(trainer)
-        if isinstance(source, PickBatches) and loaders is not None:
+        if len(curriculum.tasks) == 1 and loaders is not None:
             count = len(CombinedLoader(loaders).flattened)
             self._tasks = dict.fromkeys(range(count), curriculum.tasks[0])
         else:
@@ -79,7 +79,7 @@ class Validation:
         values = numbers(metrics, [*self._names, "cost"])
         task = self._tasks[loader]
         self._rows[task] += rows
-        self._sums[task]["cost"] += values.pop("cost", rows / source.rows_per_draw)
+        self._sums[task]["cost"] += values.pop("cost", rows / source.step.rows)
         for name, value in values.items():
             self._sums[task][name] += value * rows
 
@@ -98,7 +98,7 @@ class Validation:
         }
 
     def _pair(self, loaders: Any) -> None:
-        curriculum = self._source.ledger.curriculum
+        curriculum = self._source.ledger.chooser
         if not isinstance(loaders, Mapping) or len(loaders) != len(
             CombinedLoader(loaders).flattened
         ):
@@ -117,7 +117,7 @@ class Validation:
 
     def _require(self, returned: list[str]) -> None:
         if missing := [name for name in self._names if name not in returned]:
-            needed = missing[0] in self._source.ledger.curriculum.needs.validation
+            needed = missing[0] in self._source.ledger.chooser.needs.validation
             raise InputError(
                 f"{self._user if needed else 'The Recorder'} needs {missing[0]!r}, and "
                 f"validation_step returned {listing(map(repr, returned), 10) or 'nothing'}. "

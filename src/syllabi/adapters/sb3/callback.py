@@ -14,7 +14,6 @@ from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters.gymnasium.evaluation import rounds_of_evaluation
 from syllabi.adapters.sb3.vec_env import CurriculumVecEnv
 from syllabi.core.errors import InputError, check_number
-from syllabi.core.selection import Selection
 from syllabi.core.tasks import metric_names
 
 _SAVED_AS = "syllabi_state"
@@ -98,10 +97,10 @@ class CurriculumCallback(BaseCallback):
         self._env._ledger.finish()
 
     def _check_needs(self) -> None:
-        env, steered = self._env, self._env._ledger.curriculum
+        env, steered = self._env, self._env._ledger.chooser
         if env._advantages and not isinstance(self.model, OnPolicyAlgorithm):
             raise InputError(
-                f"{type(steered.syllabus).__name__} learns from advantages, which "
+                f"{type(steered.rule).__name__} learns from advantages, which "
                 f"{type(self.model).__name__} does not compute. Use PPO or A2C, or a rule that "
                 "learns from success."
             )
@@ -153,7 +152,7 @@ class CurriculumCallback(BaseCallback):
             deterministic=self._deterministic,
         )
         self._link.evaluated_at = self.model.num_timesteps
-        self._record(_score_figures(self.scores, isinstance(self._env.curriculum, Selection)))
+        self._record(_score_figures(self.scores))
         self._record(self._env.figures())
         self.logger.record("time/total_timesteps", self.model.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.model.num_timesteps)
@@ -187,8 +186,8 @@ class _Link:
         return json.loads, (json.dumps(state),)
 
 
-def _score_figures(scores: Mapping[Any, Any], of_levels: bool) -> dict[str, float]:
-    by_task = [scores] if of_levels else list(scores.values())
+def _score_figures(scores: Mapping[Any, Any]) -> dict[str, float]:
+    by_task = [each for each in scores.values() if isinstance(each, Mapping)] or [scores]
     names = metric_names(scores) if 1 < len(by_task) <= 32 else []
     figures = {}
     for metric in by_task[0].keys() - {"cost"}:

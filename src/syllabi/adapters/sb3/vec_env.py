@@ -14,9 +14,8 @@ from syllabi.adapters.gymnasium.evaluation import Evaluation, rounds_of_evaluati
 from syllabi.adapters.gymnasium.processes import PIPE_ERRORS, explain_death
 from syllabi.adapters.recording import Recorder
 from syllabi.adapters.sb3 import workers
-from syllabi.core.curriculum import Curriculum
+from syllabi.core.chooser import Chooser
 from syllabi.core.errors import InputError
-from syllabi.core.selection import Selection
 
 
 class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
@@ -33,7 +32,7 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
     """
 
     def __init__(
-        self, venv: VecEnv, curriculum: Curriculum | Selection, *, record: Recorder | None = None
+        self, venv: VecEnv, curriculum: Chooser, *, record: Recorder | None = None
     ) -> None:
         offers = workers.join(venv, "CurriculumVecEnv")
         VecEnvWrapper.__init__(self, venv)
@@ -63,7 +62,7 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
         """Start a step in every environment."""
         self._before_step()
         if self._time == 1:
-            self._begin()
+            self._begin_steps()
         try:
             self.venv.step_async(actions)
         except PIPE_ERRORS as error:
@@ -127,7 +126,7 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
             raise InputError("Evaluation would cut training's episodes short. Give another vector.")
         return offers
 
-    def _begin(self) -> None:
+    def _begin_steps(self) -> None:
         # Not in reset(), which the host calls before the callback can load a saved record.
         if self._advantages and not self._has_callback:
             self._time = 0

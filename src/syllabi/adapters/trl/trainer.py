@@ -8,13 +8,14 @@ import numpy as np
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from syllabi.adapters._shared.hosts import require_needs
-from syllabi.adapters._shared.pick_ledger import PickLedger
 from syllabi.adapters.huggingface.base import TrainerBase
 from syllabi.adapters.recording import Recorder
-from syllabi.adapters.trl.groups import METRICS, DrawnGroups, PickedGroups, PromptGroups
+from syllabi.adapters.trl.groups import METRICS, PromptGroups
+from syllabi.core.chooser import Chooser
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, unknown
 from syllabi.core.selection import Selection
+from syllabi.data.feeds import Feed
 from syllabi.data.rows import PerRow
 
 _GIVE_SUCCESS = "Say what counts as success, with success=."
@@ -35,7 +36,6 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
     shares count prompts. `strict=False` lets a run resume after a change of data or options.
     """
 
-    _IN_FLIGHT_KEY = "groups"
     _UNIT = "rows"
 
     def __init__(
@@ -54,7 +54,7 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
                 "success must be the name of a reward function, or a function like "
                 f"lambda reward: reward >= 1; got {success!r:.60}."
             )
-        if isinstance(curriculum, Selection):
+        if isinstance(curriculum, Chooser):  # before the host loads a model
             _refuse_unmet_needs(curriculum, has_success=success is not None)
         self._success = success
         super().__init__(
@@ -68,17 +68,8 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         )
         if isinstance(success, str) and success not in self.reward_func_names:
             raise unknown("reward function", success, self.reward_func_names)
-        if isinstance(curriculum := self.curriculum, Curriculum):
-            if curriculum.tasks.unit != "rows":
-                raise InputError("GRPO's shares count prompts, not tokens. Use unit='rows'.")
-            require_needs(
-                curriculum,
-                "GRPO",
-                training=METRICS | ({"success"} if success else set()),
-                validation=None,
-                cure=_GIVE_SUCCESS if "success" in curriculum.needs.training else _USE_REWARDS,
-            )
-        if self._mixture and (self._has_streams() or self._mixture._when_exhausted != "repeat"):
+        _refuse_unmet_needs(self.curriculum, has_success=success is not None)
+        if self._mixture and (self._has_streams() or self._mixture.when_exhausted != "repeat"):
             raise InputError(
                 "GRPO needs whole generations of prompts that it can find by number, so it takes "
                 "no stream and no when_exhausted. Give it datasets, and cap them with max_epochs."
@@ -166,18 +157,14 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         prompts = args.generation_batch_size // args.num_generations
         return prompts * args.gradient_accumulation_steps / self._generation_length
 
-    def _new_source(self, dataset: Any, task_of: Any) -> PromptGroups:
+    def _new_source(self, feed: Feed) -> PromptGroups:
         args: Any = self.args
         sizes = {
             "prompts": args.generation_batch_size // args.num_generations,
             "completions": args.num_generations,
             "repeats": self._generation_length,
         }
-        self._groups: PromptGroups = (
-            PickedGroups(dataset, self._ledger, **sizes)
-            if isinstance(self._ledger, PickLedger)
-            else DrawnGroups(dataset, self._ledger, task_of, **sizes)
-        )
+        self._groups = PromptGroups(self._ledger, feed, **sizes)
         return self._groups
 
     def _steps_per_epoch(self) -> int:
@@ -192,7 +179,9 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         self._step = self.state.global_step * self.args.gradient_accumulation_steps
         self._buffered_inputs = None
         self._groups.start_at(self._step)
-        self._groups.check_plan(self.state.max_steps * self.args.gradient_accumulation_steps)
+        end = self.state.max_steps * self.args.gradient_accumulation_steps
+        self._groups.check_plan(end)
+        self.curriculum.expect(self._groups.generations_until(end))
 
     def _batches(self) -> Iterator[Any]:
         return self._groups.batches(self._step)
@@ -201,12 +190,15 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         self._groups.stepped(self._step)
 
 
-def _refuse_unmet_needs(selection: Selection, has_success: bool) -> None:
-    name = type(selection.selector).__name__
-    if selection.selector.scores:
+def _refuse_unmet_needs(chooser: Chooser, has_success: bool) -> None:
+    if chooser.looks_first:
         raise InputError(
-            f"{name} scores candidates before it picks, and in GRPO a prompt has no score until "
-            "its rollouts are paid for. Use AutoSelect(), which goes by earlier rollouts."
+            f"{type(chooser.rule).__name__} scores candidates before it picks, and in GRPO a "
+            "prompt has no score until its rollouts are paid for. Use AutoSelect(), which goes by "
+            "earlier rollouts."
         )
-    if selection.needs.training and not has_success:
-        raise InputError(f"{name} learns from each prompt's success. {_GIVE_SUCCESS}")
+    if chooser.tasks.unit != "rows":
+        raise InputError("GRPO's shares count prompts, not tokens. Use unit='rows'.")
+    offered = METRICS | ({"success"} if has_success else set())
+    cure = _USE_REWARDS if chooser.lacks({*METRICS, "success"}) else _GIVE_SUCCESS
+    require_needs(chooser, "GRPO", training=offered, validation=None, cure=cure)

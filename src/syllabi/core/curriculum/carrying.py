@@ -5,7 +5,6 @@ An array or list that had one entry for each old task, and has one for each new 
 tasks' labels.
 """
 
-import contextlib
 import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from syllabi.core import encoding
-from syllabi.core.draws import Silence
 from syllabi.core.errors import listing
 from syllabi.core.syllabus import State, Syllabus
+from syllabi.core.syllabus.silence import Silence
 from syllabi.core.tasks import Tasks
 
 Places = list[int | None]
@@ -39,8 +38,8 @@ def carry_over(saved: Mapping[str, Any], syllabus: Syllabus, state: State) -> li
         notes.append(f"New, with no history: {listing(map(repr, new))}.")
     if dropped := listing(repr(task) for task in move.old if task not in state.tasks):
         notes.append(f"Dropped: {dropped}.")
-    if not move.moved and saved["syllabus"] == encoding.describe(syllabus):
-        state.silence = Silence(**encoding.decode(saved.get("silence", {})))
+    if not move.moved and saved["syllabus"] == encoding.describe(syllabus, versions=False):
+        state.silence = Silence(**encoding.decode(saved["silence"]))
     syllabus.start(state)
     notes += _carry_rule(saved, syllabus, state, move)
     if short := round(state.supply.shortfall(syllabus.drawable_tasks(state))):
@@ -106,9 +105,7 @@ class _Move:
 
 
 def _carry_supply(saved: Mapping[str, Any], state: State, move: _Move) -> Iterator[str]:
-    if not (old := saved.get("supply")):
-        return
-    supply, unit = state.supply, state.tasks.unit
+    old, supply, unit = saved["supply"], state.supply, state.tasks.unit
     known = old["sizes"] or [None] * len(move.old)
     sizes = np.array([None if was is None else known[was] for was in move.places], dtype=float)
     used = np.array([0.0 if was is None else old["used"][was] for was in move.places])
@@ -133,9 +130,10 @@ def _carry_supply(saved: Mapping[str, Any], state: State, move: _Move) -> Iterat
 def _carry_rule(
     saved: Mapping[str, Any], syllabus: Syllabus, state: State, move: _Move
 ) -> list[str]:
-    name, before, now = type(syllabus).__name__, saved["syllabus"], encoding.describe(syllabus)
+    name, before = type(syllabus).__name__, saved["syllabus"]
+    now = encoding.describe(syllabus, versions=False)
     fresh, old = copy.deepcopy(dict(state)), encoding.decode(saved["state"])
-    rung_task = _old_rung_task(saved, syllabus, move)
+    rung_task = saved["rung_task"]
     why = ""
     if before.get("type") != now["type"]:
         why = "it is another rule"
@@ -145,11 +143,7 @@ def _carry_rule(
         why = "no task has kept its label"
     else:
         try:
-            old_state = State(move.old, state.rng, state.step)
-            old_state.update(old)
-            syllabus.upgrade_stored_state(old_state)
-            state.update(move(dict(old_state), copy.deepcopy(fresh)))
-            syllabus.upgrade_stored_state(state)
+            state.update(move(old, copy.deepcopy(fresh)))
             same_rung = _find_rung(syllabus, state, rung_task, move)
             for cause, keys in syllabus.traits.outdated_by:
                 if not same_rung or before.get(cause) != now.get(cause):
@@ -173,16 +167,6 @@ def _carry_rule(
         task = state.tasks[stage.task_index]
         notes.append(f"It is on rung {stage.rung + 1} of {stage.rungs} ({task}).")
     return notes
-
-
-def _old_rung_task(saved: Mapping[str, Any], syllabus: Syllabus, move: _Move) -> int | None:
-    index: int | None = saved.get("rung_task")
-    if "rung_task" not in saved:  # an earlier release's, so take the ladder to be the same
-        with contextlib.suppress(*_MISFITS):
-            state = State(move.old, np.random.default_rng(0), saved["step"])
-            state.update(encoding.decode(saved["state"]))
-            index = stage.task_index if (stage := syllabus.stage(state)) else None
-    return index
 
 
 def _find_rung(syllabus: Syllabus, state: State, old_task: int | None, move: _Move) -> bool:

@@ -1,31 +1,33 @@
-"""The running object: it draws tasks, takes feedback, and saves and restores itself."""
+"""The chooser of tasks: it draws them, takes feedback, and saves and restores itself."""
 
 import math
-import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from syllabi.core.curriculum import carrying, feedback, saving
-from syllabi.core.draws import Draw, MixedDraw, OpenDraws, chance
-from syllabi.core.errors import InputError, check_number, listing
-from syllabi.core.supply import Supply, in_words
+from syllabi.core.chooser import PATIENCE, Chooser, Heard
+from syllabi.core.curriculum import carrying, feedback, saving, standing
+from syllabi.core.curriculum.alerts import Alerts
+from syllabi.core.curriculum.by_task import by_task
+from syllabi.core.draws import Choice, DealtDraw, Draw, MixedDraw, OpenDraws, chance
+from syllabi.core.errors import BadValueError, InputError, check_number
+from syllabi.core.migrations.states import CURRICULUM
 from syllabi.core.syllabus import Stage, State, Syllabus
+from syllabi.core.syllabus.supply import Supply
 from syllabi.core.tasks import Tasks
-from syllabi.core.versions import as_stored, check_format
-
-_MOST_NAMED = 20
-_FEEDBACK_CALLS = {"training": "observe(draw, ...)", "validation": "report({task: {...}})"}
+from syllabi.core.values import finite
 
 
-class Curriculum:
+class Curriculum(Chooser):
     """Chooses the task to train on next, following `syllabus`.
 
-    It owns its randomness and touches no global generator. If the syllabus needs feedback and has
-    had none after `warn_after` draws, it warns once, as it does of a task that falls silent.
-    `None` turns these warnings off.
+    It owns its randomness and moves no global generator. With no `seed`, it takes the run's.
+
+    If the syllabus needs feedback and has had none after `warn_after` draws, it warns once, as it
+    does of a task that falls silent. With no training feedback after 1,000 draws as well, it
+    raises an error. `None` turns all this off.
 
     Tasks that have sizes can be capped: none is gone through more than `max_epochs` times, under
     any syllabus. `budget` is the amount that the whole run will use, in the tasks' unit. Given
@@ -33,15 +35,16 @@ class Curriculum:
     ladder or interpolates weights. Otherwise a task is dropped when it reaches the cap.
     """
 
-    _named_repeated: frozenset[int] = frozenset()
+    rule: Syllabus
+    _state: State
 
     def __init__(
         self,
         tasks: Tasks,
         syllabus: Syllabus,
-        seed: int = 0,
+        seed: int | None = None,
         *,
-        warn_after: int | None = 1_000,
+        warn_after: int | None = PATIENCE,
         budget: float | None = None,
         max_epochs: float | None = None,
     ) -> None:
@@ -55,26 +58,19 @@ class Curriculum:
                 f"Curriculum: syllabus must be a Syllabus object, such as Uniform(); "
                 f"got {syllabus!r:.60}."
             )
-        check_number("Curriculum", "seed", seed, whole=True, at_least=0)
         if warn_after is not None:
             check_number("Curriculum", "warn_after", warn_after, whole=True, at_least=0)
-        self.tasks = tasks
-        self.syllabus = syllabus
-        self.seed = int(seed)
-        self.warn_after = warn_after
+        self.tasks, self.warn_after = tasks, warn_after
+        self.rule = self.syllabus = syllabus
         self.needs = feedback.checked_needs(syllabus)
-        self._open = OpenDraws([])
-        self._process = os.getpid()  # so that a copy in a worker can tell
-        self._unheard = {kind for kind in _FEEDBACK_CALLS if getattr(self.needs, kind)}
-        self._named_silent: set[int] = set()
+        self.supply = supply = Supply(tasks, budget, max_epochs)
+        self._unheard = {kind for kind, names in self.needs._asdict().items() if names}
+        self._alerts = Alerts(self._name)
         self._checked = b"", np.empty(0)  # the last distribution, and its running sum
-        self._state = State(tasks, np.random.Generator(np.random.PCG64(self.seed)))
-        supply = self._state.supply = Supply(tasks, budget, max_epochs)
-        syllabus.start(self._state)
-        supply.check_budget(syllabus.drawable_tasks(self._state))
-        if not any(self.needs) and (span := syllabus.even_span(self._state)):
-            planned = span.end * self.probs() + span.reserved
-            self._warn_of_repetition("will repeat", planned / supply.sizes)
+        super().__init__(seed)
+        supply.check_budget(self.drawable())
+        if not any(self.needs) and (planned := self.planned_use()) is not None:
+            self._alerts.of_repetition(self._state, "will repeat", planned / supply.sizes)
 
     @property
     def step(self) -> int:
@@ -89,22 +85,21 @@ class Curriculum:
     @property
     def used(self) -> np.ndarray:
         """The amount of each task that `use` has counted, in the order and the unit of `tasks`."""
-        return self._state.supply.used.copy()
+        return self.supply.used.copy()
 
     @property
     def epochs(self) -> np.ndarray:
         """How many times each task has been gone through. It is NaN where the size is unknown."""
-        return self._state.supply.epochs
+        return self.supply.epochs
 
     @property
     def finished(self) -> bool:
         """Whether every task that the syllabus may draw has run out or reached `max_epochs`."""
-        state, supply = self._state, self._state.supply
-        return bool(supply.spent) and not supply.left(self.syllabus.drawable_tasks(state)).any()
+        return bool(self.supply.spent) and not self.supply.left(self.drawable()).any()
 
     def probs(self) -> np.ndarray:
         """The present distribution, in the order of `tasks`."""
-        weights, cumulative = self._weights(self.syllabus, self._state)
+        weights, cumulative = self._weights(self._state)
         return weights / cumulative[-1]
 
     def sample(self, *, mixed: bool = False) -> Draw:
@@ -121,13 +116,14 @@ class Curriculum:
             )
         if mixed:
             feedback.check_mixable(self.syllabus)
-        weights, cumulative = self._weights(self.syllabus, state)
-        if self._unheard and self.warn_after is not None and state.step > self.warn_after:
-            self._warn_of_silence()
-        position, seed = chance(self.seed, state.step)
+        weights, cumulative = self._weights(state)
+        number = self._next_id()
+        if self._unheard and self.warn_after is not None and number > self.warn_after:
+            self._warn_of_no_feedback()
+        position, seed = chance(self.seed, number)
         total = cumulative.item(-1)
         index = cumulative.searchsorted(position * total, "right").item()
-        draw = Draw(state.step, self.tasks[index], weights.item(index) / total, seed)
+        draw = Draw(number, self.tasks[index], weights.item(index) / total, seed)
         self._open.toggle(draw.id)
         state.step += 1
         if mixed:
@@ -135,8 +131,9 @@ class Curriculum:
         elif self.needs.training:
             state.silence.drawn(index, draw.prob)
         if state.silence.silent and self.warn_after is not None:
-            self._warn_of_silent_tasks()
+            self._alerts.of_silent_tasks(state)
         self.syllabus.after_draw(state)
+        self.supply.hold_to(self.syllabus.repeat_limit(state))
         return draw
 
     def probe(self, draw: Draw) -> Draw:
@@ -151,9 +148,9 @@ class Curriculum:
         Metrics are numbers, or 0-d arrays or tensors; `cost` is what the batch cost, 1 if left
         out. Those that the syllabus does not need are never read, so they cause no wait on a GPU.
         """
-        self._check_open(draw)
+        self._check_open(draw, Draw | DealtDraw)
         if names := self.needs.training:
-            if isinstance(draw, MixedDraw):
+            if isinstance(draw, MixedDraw | DealtDraw):
                 raise InputError("A mixed draw has a value for each task. Use observe_mixed().")
             index = self.tasks.index(draw.task)
             self.syllabus.observe(
@@ -162,15 +159,15 @@ class Curriculum:
             self._heard(draw, [index])
         self._open.toggle(draw.id)
 
-    def observe_mixed(self, draw: Draw, parts: Mapping[Any, Mapping[str, Any]]) -> None:
+    def observe_mixed(self, draw: Choice, parts: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give training feedback on a mixed draw, once, as `{task: {"amount": n, "loss": x}}`.
 
         `amount` is the task's rows or tokens in the batch, and each metric is its mean over them.
         A task that was in the batch but has no value gets its amount alone. You may add `cost`,
         and `first_loss` with `first_amount` for the rows that had never been trained on.
         """
-        self._check_open(draw)
-        if not isinstance(draw, MixedDraw):
+        self._check_open(draw, Draw | DealtDraw)
+        if not isinstance(draw, MixedDraw | DealtDraw):
             raise InputError("observe_mixed() takes a draw from sample(mixed=True).")
         if len(draw.shares) != len(self.tasks):
             raise InputError(f"Draw {draw.id} was drawn before the tasks changed. Draw again.")
@@ -188,11 +185,11 @@ class Curriculum:
         if not isinstance(amounts, Mapping):
             raise InputError(f"use() takes {{task: amount}}; got {amounts!r:.80}.")
         index = self.tasks.index
-        self._use({index(t): feedback.finite("amount", n, "use()") for t, n in amounts.items()})
+        self.use_by_index({index(t): finite("amount", n, "use()") for t, n in amounts.items()})
 
     def run_out(self, task: Any, *, warn: bool = True) -> None:
         """Say that `task` has no more data, so that its share goes to the others."""
-        supply, index = self._state.supply, self.tasks.index(task)
+        supply, index = self.supply, self.tasks.index(task)
         if index not in supply.ran_out:
             supply.run_out(index)
             if warn:
@@ -225,18 +222,11 @@ class Curriculum:
             self._state.silence.validated(wanted, asked, self.probs())
             self.syllabus.report(self._state, wanted)
             self._unheard.discard("validation")
+            self.wants_seed = False
 
     def explain(self) -> str:
         """Where the syllabus stands, what it is waiting for, and how much data has been used."""
-        state = self._state
-        sentences = [self.syllabus.explain(state), state.supply.explain()]
-        if (state.supply.max_epochs or state.supply.spent) and not self.finished:
-            wanted, probs = np.asarray(self.syllabus.distribution(state), float), self.probs()
-            if (probs < 0.9 * wanted / wanted.sum()).any():
-                sentences.append(f"For want of data, the mix is {in_words(probs, self.tasks)}.")
-        if silent := listing(self.tasks[index] for index in state.silence.silent):
-            sentences.append(f"No feedback is coming for {silent}.")
-        return " ".join(filter(None, sentences))
+        return standing.explained(self.syllabus, self._state, self.probs(), self.finished)
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, as JSON types."""
@@ -251,8 +241,8 @@ class Curriculum:
         apply, with tasks matched by label. Sentences that say what was done are returned, and
         given as a warning. There are none if nothing had changed.
         """
-        check_format("This curriculum state", saved, saving.FORMAT)
-        syllabus, notes = as_stored(self.syllabus, saved.get("syllabus")), []
+        saved, syllabus = CURRICULUM.read("This curriculum state", saved), self.syllabus
+        notes = []
         try:
             changes = "; ".join(saving.changes(saved, syllabus, self._state))
             if not (changes and strict):
@@ -261,8 +251,9 @@ class Curriculum:
                     notes = [f"Since this state was saved, {changes}."]
                     notes += carrying.carry_over(saved, syllabus, state)
                 else:
-                    saving.restore(saved, syllabus, state)
-                self._weights(syllabus, state)
+                    saving.restore(saved, state)
+                state.supply.hold_to(syllabus.repeat_limit(state))
+                self._weights(state)
                 seed, edges, unheard = int(saved["seed"]), list(saved["open"]), {*saved["unheard"]}
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
@@ -275,32 +266,88 @@ class Curriculum:
             )
         if notes:
             warnings.warn(" ".join(notes), stacklevel=2)
-        self.syllabus, self.needs, self._state = syllabus, feedback.checked_needs(syllabus), state
-        self.seed, self._open = seed, OpenDraws(edges)
+        self._state, self.supply, self._open = state, state.supply, OpenDraws(edges)
+        self.seed, self.wants_seed = seed, False
         self._unheard = {kind for kind in unheard if getattr(self.needs, kind, None)}
         return notes
 
     def __repr__(self) -> str:
         return f"Curriculum({self.tasks!r}, {self.syllabus!r}, seed={self.seed})"
 
-    def _use(self, amounts: Mapping[int, float]) -> None:
-        if self._state.supply.use(amounts):
-            self._warn_of_repetition("has repeated", self.epochs)
+    # For the data that its draws are served from.
 
-    def _check_open(self, draw: Draw) -> None:
-        if not isinstance(draw, Draw):
-            raise InputError(f"observe() takes the Draw that sample() returned; got {draw!r:.60}.")
-        if draw.id not in self._open:
-            fault = "has had its feedback" if draw.id < self.step else "is not from this curriculum"
-            raise InputError(f"Draw {draw.id} {fault}. Observe each draw from sample() once.")
+    def drawable(self) -> np.ndarray:
+        return self.syllabus.drawable_tasks(self._state)
 
-    def _heard(self, draw: Draw, indices: list[int]) -> None:
+    def planned_use(self) -> np.ndarray | None:
+        # The amount of each task that the whole run will use, as far as that can be foreseen.
+        span = self.syllabus.even_span(self._state)
+        return span.end * self.probs() + span.reserved if span else None
+
+    def use_by_index(self, amounts: Mapping[int, float]) -> None:
+        if self.supply.use(amounts):
+            self._alerts.of_repetition(self._state, "has repeated", self.epochs)
+        self.supply.hold_to(self.syllabus.repeat_limit(self._state))
+
+    # The rest of `Chooser`.
+
+    def awaiting(self, choices: int) -> None:
+        self._state.silence.waited(choices)
+        if self._state.silence.silent:  # even where a host has turned the other warning off
+            self._alerts.of_silent_tasks(self._state)
+
+    def sample_one(self) -> Draw:
+        return self.sample()
+
+    def hear(self, choice: Choice, values: Mapping[str, Any]) -> Heard:
+        if not (isinstance(choice, DealtDraw) and (needed := self.needs.training)):
+            return super().hear(choice, values)
+        parts, bad = by_task(choice, values, needed, values.get("cost"))
+        try:
+            self.observe_mixed(choice, {self.tasks[at]: part for at, part in parts.items()})
+        except BadValueError as error:
+            return Heard(False, str(error).rstrip("."))
+        fault = f"{bad[0]}, in a row of the task {self.tasks[bad[1]]}" if bad else ""
+        return Heard(any(needed[0] in part for part in parts.values()), fault)
+
+    def test_episodes(self, count: int, only: Iterable[Any] | None) -> dict[Any, list[Any]]:
+        tasks = self.tasks
+        wanted = tasks if only is None else [*only, *self.to_evaluate()]
+        return {tasks[at]: [tasks[at]] * count for at in sorted(set(map(tasks.index, wanted)))}
+
+    def figures(self) -> dict[str, float]:
+        return standing.figures(self.tasks, self.probs(), self.stage)
+
+    def progress(self) -> dict[str, Any]:
+        return super().progress() | standing.progress(self.supply, self.probs())
+
+    def task_index(self, choice: Draw | DealtDraw) -> int:
+        return self.tasks.index(choice.drawn_task if type(choice) is DealtDraw else choice.task)
+
+    def encode(self, choice: Draw) -> dict[str, Any]:
+        return saving.written_draw(choice, self.tasks)
+
+    def decode(self, saved: Mapping[str, Any], old: list[int | None] | None) -> Draw | None:
+        return saving.restored_draw(saved, self.tasks, old)
+
+    def old_places(self, saved: Mapping[str, Any]) -> list[int | None]:
+        return carrying.old_places(saved, self.tasks)
+
+    def _start(self, seed: int) -> None:
+        self.seed = seed
+        state = self._state = State(self.tasks, np.random.Generator(np.random.PCG64(seed)))
+        state.supply = self.supply
+        self.syllabus.start(state)
+        self.supply.hold_to(self.syllabus.repeat_limit(state))
+
+    def _heard(self, draw: Choice, indices: list[int]) -> None:
         for index in indices:
             self._state.silence.heard(index)
             self._unheard.discard("training")
         self._state.silence.waited(self._state.step - draw.id)
 
-    def _weights(self, syllabus: Syllabus, state: State) -> tuple[np.ndarray, np.ndarray]:
+    def _weights(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        syllabus = self.syllabus
         weights, supply = np.asarray(syllabus.distribution(state), np.float64), state.supply
         if weights.shape == (len(self.tasks),):
             if state.silence.silent and syllabus.traits.yields_to_silence:
@@ -321,46 +368,10 @@ class Curriculum:
             f"negative and not all zero; got {np.array2string(weights, threshold=10)}."
         )
 
-    def _warn_of_repetition(self, verb: str, epochs: np.ndarray) -> None:
-        new = set(self._state.supply.heavily_repeated(epochs)) - self._named_repeated
-        if new and len(self._named_repeated) < _MOST_NAMED:
-            self._named_repeated |= new
-            each = (f"{self.tasks[index]!r} {epochs[index]:,.1f} times" for index in sorted(new))
-            warnings.warn(
-                f"{self._name} {verb} {listing(each)}. A model memorises what it sees so often. "
-                "Set max_epochs to cap the repeats, or to say how many you intend.",
-                stacklevel=3,
-            )
-
-    def _warn_of_silence(self) -> None:
+    def _warn_of_no_feedback(self) -> None:
         if not self.to_evaluate():
             self._unheard.discard("validation")
-        if not self._unheard:
-            return
-        cures = [
-            f"{call} with {listing(getattr(self.needs, kind))}"
-            for kind, call in _FEEDBACK_CALLS.items()
-            if kind in self._unheard
-        ]
+        lacking = {kind: getattr(self.needs, kind) for kind in sorted(self._unheard)}
         self._unheard.clear()
-        warnings.warn(
-            f"{self._name} has had no feedback in {self.step:,} draws, so it cannot adapt. "
-            f"Call {' and '.join(cures)}.",
-            stacklevel=3,
-        )
-
-    def _warn_of_silent_tasks(self) -> None:
-        silence, named = self._state.silence, self._named_silent
-        new = set(silence.silent) - named
-        if new and silence.answers and len(named) < _MOST_NAMED:
-            named |= new
-            warnings.warn(
-                f"{self._name} is getting no feedback on the task "
-                f"{listing(repr(self.tasks[index]) for index in sorted(new))}, so it cannot tell "
-                "what that is worth. Give its metrics too, or remove the task.",
-                stacklevel=3,
-            )
-
-    @property
-    def _name(self) -> str:
-        return type(self.syllabus).__name__
+        if lacking:
+            self._alerts.of_no_feedback(self._state, lacking)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from syllabi.core.draws import Draw, MixedDraw
-from syllabi.core.errors import InputError, listing
-from syllabi.core.syllabus import Feedback, Needs, Syllabus
+from syllabi.core.draws import DealtDraw, Draw, MixedDraw
+from syllabi.core.errors import BadValueError, InputError, listing
+from syllabi.core.rule import Needs
+from syllabi.core.syllabus import Feedback, Syllabus
 from syllabi.core.tasks import Tasks
+from syllabi.core.values import finite
 
 # These measure what a whole step did, which cannot be split among the tasks of its batch.
 _OF_A_WHOLE_STEP = (
@@ -21,14 +23,6 @@ _OF_A_WHOLE_STEP = (
 )
 _FIRST_VISITS = ("first_loss", "first_amount")
 _PARTS = "Give each task its amount, and each metric in curriculum.needs."
-
-
-class BadValueError(InputError):
-    """One value of a metric cannot be used. An adapter skips it, and training goes on."""
-
-
-class NotFiniteError(BadValueError):
-    """A metric is NaN or infinite."""
 
 
 def checked_needs(syllabus: Syllabus) -> Needs:
@@ -45,9 +39,14 @@ def checked_needs(syllabus: Syllabus) -> Needs:
     )
 
 
+def of_a_whole_step(syllabus: Syllabus) -> list[str]:
+    """The signals of `syllabus` that say nothing about the single tasks of a mixed batch."""
+    return [name for name in syllabus.needs.training if name in _OF_A_WHOLE_STEP]
+
+
 def check_mixable(syllabus: Syllabus) -> None:
-    """Refuse a syllabus whose signal says nothing about the single tasks of a mixed batch."""
-    if whole := [name for name in syllabus.needs.training if name in _OF_A_WHOLE_STEP]:
+    """Refuse a syllabus that cannot learn from mixed batches."""
+    if whole := of_a_whole_step(syllabus):
         raise InputError(
             f"{type(syllabus).__name__} reads {listing(whole)} for a whole step, and a mixed "
             "batch has several tasks to credit. Use a signal that each row has, as ADO and "
@@ -64,7 +63,10 @@ def of_one_task(
 
 
 def of_each_task(
-    draw: MixedDraw, parts: Mapping[int, Mapping[str, Any]], names: tuple[str, ...], rule: Syllabus
+    draw: MixedDraw | DealtDraw,
+    parts: Mapping[int, Mapping[str, Any]],
+    names: tuple[str, ...],
+    rule: Syllabus,
 ) -> list[Feedback]:
     """The feedback on each task of a mixed batch that has any, in the order of the tasks."""
     call = "observe_mixed()"
@@ -107,26 +109,6 @@ def by_index(tasks: Tasks, scores: object, call: str = "report()") -> dict[int, 
     if not isinstance(scores, Mapping) or not all(isinstance(m, Mapping) for m in scores.values()):
         raise InputError(f"{call} takes {{task: {{metric: value}}}}; got {scores!r:.80}.")
     return {tasks.index(task): metrics for task, metrics in scores.items()}
-
-
-def read_number(name: str, value: Any, call: str) -> float:
-    """A metric as a float, which may not be finite. `call` names what was given it."""
-    try:
-        # item() also reads a tensor that still carries its gradient.
-        return float(value.item() if hasattr(value, "item") else value + 0)
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        raise InputError(
-            f"{call} got {name}={value!r:.60}. Give one number, such as the batch's mean."
-        ) from None
-
-
-def finite(name: str, value: Any, call: str) -> float:
-    """A metric as a finite float."""
-    if not math.isfinite(number := read_number(name, value, call)):
-        raise NotFiniteError(
-            f"{call} got {name}={number}. Metrics must be finite; has training diverged?"
-        )
-    return number
 
 
 def _positive(name: str, metrics: Mapping[str, Any], call: str) -> float:

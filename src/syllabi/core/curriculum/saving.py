@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from syllabi.core import encoding
-from syllabi.core.draws import Silence
+from syllabi.core.draws import Draw, MixedDraw
 from syllabi.core.errors import InputError
-from syllabi.core.supply import Supply
+from syllabi.core.migrations.states import CURRICULUM
 from syllabi.core.syllabus import State, Syllabus
-
-FORMAT = 1
+from syllabi.core.syllabus.silence import Silence
+from syllabi.core.syllabus.supply import Supply
+from syllabi.core.tasks import Tasks
 
 
 def written(syllabus: Syllabus, state: State) -> dict[str, Any]:
     """A rule and its state, as JSON types."""
     generator, stage = state.rng.bit_generator.state, syllabus.stage(state)
     return {
-        "format": FORMAT,
+        "format": CURRICULUM.number,
         **_identity(syllabus, state),
         "step": state.step,
         "silence": encoding.encode(vars(state.silence)),
@@ -33,13 +34,13 @@ def written(syllabus: Syllabus, state: State) -> dict[str, Any]:
 def changes(saved: Mapping[str, Any], syllabus: Syllabus, state: State) -> list[str]:
     """Phrases that name each difference from the saved run that would alter what is drawn."""
     now = _identity(syllabus, state)
-    found = encoding.differences({key: saved.get(key) for key in now}, now)
-    supply, settings = saved.get("supply", {}), state.supply.settings()
-    matter = {"max_epochs", *supply.get("relied_on", ()), *["unit"] * bool(supply.get("total"))}
+    found = encoding.differences({key: saved[key] for key in now}, now)
+    supply, settings = saved["supply"], state.supply.settings()
+    matter = {"max_epochs", *supply["relied_on"], *["unit"] * bool(supply["total"])}
     if "budget" in matter and not found and _same_under(supply["budget"], syllabus, state):
         matter.remove("budget")
     for name in sorted(matter - {"sizes"}):
-        found += encoding.differences(supply.get(name), settings[name], name)
+        found += encoding.differences(supply[name], settings[name], name)
     if "sizes" in matter:
         labels = map(str, saved["tasks"].get("labels", ()))
         before = dict(zip(labels, supply["sizes"] or (), strict=False))
@@ -59,17 +60,36 @@ def blank(saved: Mapping[str, Any], present: State) -> State:
     return state
 
 
-def restore(saved: Mapping[str, Any], syllabus: Syllabus, state: State) -> None:
+def restore(saved: Mapping[str, Any], state: State) -> None:
     """Fill a blank `state` from one that was saved with the same tasks and rule."""
     state.update(encoding.decode(saved["state"]))
-    state.silence = Silence(**encoding.decode(saved.get("silence", {})))
-    if "supply" in saved:
-        state.supply.load_state_dict(saved["supply"])
-    syllabus.upgrade_stored_state(state)
+    state.silence = Silence(**encoding.decode(saved["silence"]))
+    state.supply.load_state_dict(saved["supply"])
+
+
+def written_draw(draw: Draw, tasks: Tasks) -> dict[str, Any]:
+    """A draw in flight, as JSON types."""
+    shares = list(draw.shares) if isinstance(draw, MixedDraw) else None
+    task = tasks.index(draw.task)
+    return {"id": draw.id, "task": task, "prob": draw.prob, "seed": draw.seed, "shares": shares}
+
+
+def restored_draw(
+    saved: Mapping[str, Any], tasks: Tasks, old: list[int | None] | None
+) -> Draw | None:
+    """Undo `written_draw`. After a change, `old` has the index that each task had."""
+    index, shares = saved["task"], saved["shares"]
+    if old is not None:
+        if index not in old:
+            return None
+        index = old.index(index)
+        shares = shares and [0.0 if was is None else shares[was] for was in old]
+    fields = saved["id"], tasks[index], saved["prob"], saved["seed"]
+    return Draw(*fields) if shares is None else MixedDraw(*fields, tuple(shares))
 
 
 def _identity(syllabus: Syllabus, state: State) -> dict[str, Any]:
-    return {"tasks": state.tasks.describe(), "syllabus": encoding.describe(syllabus)}
+    return {"tasks": state.tasks.describe(), "syllabus": encoding.describe(syllabus, False)}
 
 
 def _same_under(budget: float | None, syllabus: Syllabus, state: State) -> bool:

@@ -1,61 +1,80 @@
-"""The running object: it picks rows, takes feedback, and saves and restores itself."""
+"""The chooser of rows: it picks them, takes feedback, and saves and restores itself."""
 
-import base64
-import os
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from syllabi.core import encoding
-from syllabi.core.draws import OpenDraws, chance
+from syllabi.core.chooser import PATIENCE, Chooser, Heard
+from syllabi.core.draws import Choice, OpenDraws, chance
 from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.selection import labels as groups
+from syllabi.core.selection import saving
 from syllabi.core.selection.rounds import Rounds
 from syllabi.core.selection.selector import Rows, Score, Selector
-from syllabi.core.selection.values import label_codes, per_row, require_finite
-from syllabi.core.versions import as_stored, upgraded
+from syllabi.core.tasks import Tasks
+from syllabi.core.values import per_row, require_finite
 
-FORMAT = 1
+ALL_ROWS = "all rows"
 MAX_SIZE = 2**31 - 1
+MOST_SUSPECTS_LOGGED = 10_000
 
-_PATIENCE = 1_000  # picks without feedback before a warning
 _PATIENCE_FOR_LEVELS = 50_000  # where a pick is one episode, and a rollout may hold thousands
-_COUNTERS = "step", "round", "calls", "metric"
+_MOST_MARKS = 10_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Pick:
-    """One batch: distinct `rows`, a weight for each one's loss, and a `seed` for augmentation."""
+class Pick(Choice):
+    """One batch: distinct `rows`, a weight for each one's loss, and a `seed` for augmentation.
+
+    `scored` counts the candidates that were looked at. A loader adds any `labels` that it finds.
+    """
 
     id: int
     rows: np.ndarray
     weights: np.ndarray
     seed: int
+    scored: int = field(default=0, repr=False)
+    labels: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def subject(self) -> int | None:
+        return self.rows.item() if len(self.rows) == 1 else None
+
+    def by_row(self) -> dict[str, np.ndarray]:
+        arrays = {"rows": self.rows, "weights": self.weights}
+        return arrays if self.labels is None else arrays | {"labels": self.labels}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pick) and all(
-            np.array_equal(getattr(self, name), getattr(other, name)) for name in self.__slots__
+            np.array_equal(getattr(self, name), getattr(other, name))
+            for name in ("id", "rows", "weights", "seed")
         )
 
     def __hash__(self) -> int:
         return hash((self.id, self.seed))
 
 
-class Selection:
+class Selection(Chooser):
     """Chooses which of `size` rows to train on next, following `selector`.
 
-    `steps` is the planned number of picks, for rules that anneal. `labels` groups the rows, for
-    rules that can use it. A selection owns its randomness and touches no global generator.
+    `steps` is the planned number of picks, for rules that anneal; a trainer supplies it if it is
+    None or -1. `labels` groups the rows, for rules that can use it. A selection owns its
+    randomness and moves no global generator. With no `seed`, it takes the run's.
     """
+
+    rule: Selector
+    tasks = Tasks.named([ALL_ROWS])
+
+    _NOUN = "pick"
 
     def __init__(
         self,
         size: int,
         selector: Selector,
         steps: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         labels: Any = None,
     ) -> None:
         check_number("Selection", "size", size, whole=True, at_least=1, at_most=MAX_SIZE)
@@ -64,30 +83,25 @@ class Selection:
                 "Selection: selector must be a Selector object, such as AutoSelect(); "
                 f"got {selector!r:.60}."
             )
+        if steps == -1:  # as Trainer and Lightning have `max_steps` when they count epochs
+            steps = None
         if steps is not None:
             check_number("Selection", "steps", steps, whole=True, at_least=1)
-        check_number("Selection", "seed", seed, whole=True, at_least=0)
-        self.size, self.selector = int(size), selector
-        self.steps = None if steps is None else int(steps)
-        self.needs = selector.needs
+        self.size, self.steps = int(size), None if steps is None else int(steps)
+        self.rule = self.selector = selector
+        self.needs, self.looks_first = selector.needs, selector.scores
+        self.warn_after = _PATIENCE_FOR_LEVELS if selector.traits.replays else PATIENCE
         self.rows_scored = 0  # by `score`: each costs a third of a row that is trained on
-        codes = None if labels is None else label_codes(labels, self.size)
-        self._state = Rows(self.size, self.steps, codes, int(seed))
-        self._open = OpenDraws([])
-        self._process = os.getpid()  # so that a copy in a worker can tell
-        self._rounds = Rounds(np.empty(0, np.int32))
-        selector.start(self._state)
-        self._rounds.begin(1, selector, self._state)
+        self._labels = None if labels is None else groups.label_codes(labels, self.size)
+        self._takes_steps = steps is None and selector.needs_plan
+        self._marks: dict[int, tuple[int, int]] = {}  # of the latest picks that await feedback
+        self._explained = -1, ""
+        super().__init__(seed)
 
     @property
     def step(self) -> int:
         """How many picks have been made."""
         return self._state.step
-
-    @property
-    def seed(self) -> int:
-        """The seed, which a loaded state replaces."""
-        return self._state.seed
 
     @property
     def share(self) -> float:
@@ -97,29 +111,30 @@ class Selection:
     def sample(self, n: int, score: Score | None = None) -> Pick:
         """Pick n distinct rows. `score(rows)` gives their present losses, if the rule asks."""
         if type(n) is not int or not 1 <= n <= self.size:
-            check_number("sample()", "n", n, whole=True, at_least=1, at_most=self.size)
+            check_number("sample()", "n", n, whole=True, at_least=1)
+            self.check_batch(n)
         state, selector, n = self._state, self.selector, int(n)
         if selector.scores and not callable(score):
             raise InputError(
                 f"{self._name} looks at candidates before it picks. Call sample(n, score=f), "
                 "where f(rows) returns the model's present loss on each row."
             )
-        patience = _PATIENCE_FOR_LEVELS if selector._replays else _PATIENCE
-        if state.step == patience and self.needs.training and state.metric is None:
-            warnings.warn(
-                f"{self._name} has had no feedback in {state.step:,} picks, so it cannot adapt. "
-                f"Call observe(pick, {selector._metrics[0]}=...) with each row's value.",
-                stacklevel=2,
+        if self._takes_steps and self.steps is None:
+            raise InputError(
+                f"{self._name} follows a plan. Give its length: Selection(..., steps=N)."
             )
+        number, scored = self._next_id(), self.rows_scored
         state.begin_call()
-        if selector.scores or selector._replays:
+        if selector.scores or selector.traits.replays:
             rows, weights = self._chosen(n, score), np.ones(n, np.float32)
         else:
             rows, weights = self._rounds.take(n, selector, state)
-        pick = Pick(state.step, rows, weights, chance(state.seed, state.step)[1])
-        self._open.toggle(pick.id)
+        self._open.toggle(number)
+        if self.needs.training:
+            self._marks[number] = _mark(rows)
+            self._marks.pop(number - _MOST_MARKS, None)
         state.step += 1
-        return pick
+        return Pick(number, rows, weights, chance(self.seed, number)[1], self.rows_scored - scored)
 
     def observe(self, pick: Pick, /, *, where: Any = None, **metrics: Any) -> None:
         """Give feedback on `pick`, once. It may come late or out of order.
@@ -129,34 +144,38 @@ class Selection:
         `where` leaves out are neither checked nor learnt from. Other metrics are ignored.
         Feedback that is refused changes nothing.
         """
-        if not isinstance(pick, Pick):
-            raise InputError(f"observe() takes the Pick that sample() returned; got {pick!r:.60}.")
-        if pick.id not in self._open:
-            fault = "has had its feedback" if pick.id < self.step else "is not from this selection"
-            raise InputError(f"Pick {pick.id} {fault}. Observe each pick from sample() once.")
-        names = self.selector._metrics
-        if name := next((name for name in names if name in metrics), None):
-            rows, losses = self._losses(pick.rows, name, metrics[name], where)
-            if self.needs.training and len(rows):
-                self._state.begin_call()
-                self._state.metric = name
-                self.selector.observe(self._state, rows, losses)
-        elif self.needs.training:
+        self._check_open(pick, Pick)
+        if missing := self.lacks(metrics):
             raise InputError(
-                f"{self._name} needs {' or '.join(map(repr, names))} for each row, but observe() "
-                f"got {listing(map(repr, metrics), 10) or 'no metrics'}."
+                f"{self._name} needs {missing} for each row, but observe() got "
+                f"{listing(map(repr, metrics), 10) or 'no metrics'}."
             )
+        state = self._state
+        for name in [name for name in self.selector.traits.metrics if name in metrics][:1]:
+            rows, losses = self._losses(pick.rows, name, metrics[name], where)
+            if pick.labels is not None and self._labels is None:
+                state.labels = groups.learned(state.labels, self.size, pick.rows, pick.labels)
+            if self.needs.training and len(rows):
+                state.begin_call()
+                state.metric = name
+                self.selector.observe(state, rows, losses)
+            self._marks.pop(pick.id, None)
         self._open.toggle(pick.id)
+
+    def weighted_loss(self, pick: Pick, losses: Any) -> Any:
+        """Observe each row's loss, and return their mean under the pick's weights, to train on."""
+        self.observe(pick, **dict.fromkeys(self.reads(["loss"]), losses))
+        return pick.weighted(losses)
 
     def passed_over(self) -> dict[str, np.ndarray]:
         """The rows that the present round leaves out, under a phrase that says why."""
         left = np.ones(self.size, bool)
         left[self._rounds.rows] = False
-        groups = {}
+        found = {}
         for reason, mask in {**self.selector.reasons(self._state), "not due": left}.items():
             if len(rows := np.flatnonzero(left & mask)):
-                groups[reason], left[rows] = rows, False
-        return groups
+                found[reason], left[rows] = rows, False
+        return found
 
     def suspects(self) -> np.ndarray:
         """The rows that look mislabelled, the likeliest first. Only some rules can tell."""
@@ -164,7 +183,7 @@ class Selection:
 
     def explain(self) -> str:
         """A few sentences: what the rule is doing, which rows it passes over, and why."""
-        if self.selector._replays:
+        if self.selector.traits.replays:
             return self.selector.explain(self._state)
         held = len(self._rounds.rows)
         what = f"all {held:,}" if held == self.size else f"{held:,} of the {self.size:,}"
@@ -172,8 +191,8 @@ class Selection:
             self.selector.explain(self._state),
             f"Round {self._state.round:,} has {what} rows.",
         ]
-        if groups := [f"{len(rows):,} that are {why}" for why, rows in self.passed_over().items()]:
-            parts.append(f"It passes over {listing(groups)}.")
+        if left := [f"{len(rows):,} that are {why}" for why, rows in self.passed_over().items()]:
+            parts.append(f"It passes over {listing(left)}.")
         if count := len(self.suspects()):
             look = "row looks" if count == 1 else "rows look"
             parts.append(f"{count:,} {look} mislabelled; suspects() has the list.")
@@ -181,59 +200,100 @@ class Selection:
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, as JSON types."""
-        return {
-            "format": FORMAT,
-            "size": self.size,
-            "selector": encoding.describe(self.selector),
-            "seed": self.seed,
-            **{name: getattr(self._state, name) for name in _COUNTERS},
-            "rows_scored": self.rows_scored,
-            "open": list(self._open.edges),
-            "rounds": _packed(vars(self._rounds)),
-            "state": _packed(self._state),
-        }
+        own = {"rows_scored": self.rows_scored, "open": list(self._open.edges)}
+        return saving.written(self.selector, self._state, self._rounds, self._labels) | own
 
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """Carry on from `state_dict()`. A state that is refused changes nothing."""
-        saved = upgraded("This selection state", saved)
-        if not isinstance(saved.get("size"), int):
-            raise InputError("This state is damaged, or is not a selection's. Load another.")
-        if saved["size"] != self.size:
-            raise InputError(
-                f"This state was saved with {saved['size']:,} rows, and the data set now has "
-                f"{self.size:,}. What it knows is tied to row numbers. Use the data set as it "
-                "was, or start a new selection without the state."
-            )
-        selector = as_stored(self.selector, saved.get("selector"))
-        if changes := encoding.differences(
-            saved.get("selector"), encoding.describe(selector), "selector"
-        ):
-            raise InputError(
-                f"This state was saved by a different selection: {'; '.join(changes)}. "
-                "Build the selection as it was, or start without the state."
-            )
-        try:
-            state = Rows(self.size, self.steps, self._state.labels, int(saved["seed"]))
-            vars(state).update({name: saved[name] for name in _COUNTERS})
-            state.update(_unpacked(saved["state"]))
-            selector.upgrade_stored_state(state)
-            rounds = Rounds(**_unpacked(saved["rounds"]))
-            if not 0 <= rounds.rows.min() <= rounds.rows.max() < self.size:
-                raise ValueError("its round has rows that do not exist")
-            fresh = Rows(self.size, self.steps, state.labels, state.seed)
-            selector.start(fresh)
-            if missing := fresh.keys() - state.keys():
-                raise KeyError(*missing)
-            restored = int(saved["rows_scored"]), OpenDraws(list(saved["open"]))
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"This selection state is damaged ({error!r}). Load an earlier one."
-            ) from error
-        self.selector, self._state, self._rounds = selector, state, rounds
-        self.rows_scored, self._open = restored
+    def load_state_dict(self, saved: Mapping[str, Any], strict: bool = True) -> list[str]:
+        """Carry on from `state_dict()`. A state that is refused changes nothing.
+
+        What it knows is tied to row numbers and to its rule, so a change is always refused.
+        """
+        blank = Rows(self.size, self.steps, self._labels, self.seed)
+        self._rounds, self.rows_scored, edges = saving.restore(saved, self.selector, blank)
+        self._state, self._open, self._marks = blank, OpenDraws(edges), {}
+        self.seed, self.wants_seed, self._explained = blank.seed, False, (-1, "")
+        return []
 
     def __repr__(self) -> str:
         return f"Selection({self.size}, {self.selector!r}, steps={self.steps}, seed={self.seed})"
+
+    def check_batch(self, n: int) -> None:
+        if n > self.size:
+            raise InputError(
+                f"A batch of {n:,} rows is larger than the data, which can fill one of at most "
+                f"{self.size:,}. Lower the batch size, which counts all processes and accumulated "
+                "batches."
+            )
+
+    # The rest of `Chooser`.
+
+    def expect(self, steps: int) -> None:
+        if self._takes_steps:
+            self.steps = self._state.steps = steps
+
+    def sample_one(self) -> Pick:
+        return self.sample(1)
+
+    def lacks(self, offered: Collection[str]) -> str:
+        names = self.selector.traits.metrics if self.needs.training else ()
+        return "" if self.reads(offered) else " or ".join(map(repr, names))
+
+    def reads(self, offered: Collection[str]) -> tuple[str, ...]:
+        names = self.selector.traits.metrics if self.needs.training else ()
+        return next(((name,) for name in names if name in offered), ())
+
+    def hear(self, choice: Any, values: Mapping[str, Any]) -> Heard:
+        for name in self.reads(values):
+            usable = np.isfinite(values[name])
+            if not usable.all():
+                self.observe(choice, where=usable, **values)
+                at = usable.argmin()
+                return Heard(usable.any(), f"{name}={values[name][at]} for row {choice.rows[at]}")
+        self.observe(choice, **values)
+        return Heard(True)
+
+    def test_episodes(self, count: int, only: Iterable[Any] | None) -> dict[Any, list[Any]]:
+        return {ALL_ROWS: list(range(self.size, self.size + count) if only is None else only)}
+
+    def figures(self) -> dict[str, float]:
+        return self.selector.figures(self._state) or {"share_of_rows": self.share}
+
+    def progress(self) -> dict[str, Any]:
+        # Explained once a round, since that takes time in proportion to the rows.
+        if self.selector.traits.replays or self._explained[0] != self._state.round:
+            self._explained = self._state.round, self.explain()
+        return {"explanation": self._explained[1]}
+
+    def findings(self) -> dict[str, Any]:
+        suspects = self.suspects()
+        found = {
+            "rows": self.size,
+            "passed_over": {why: len(rows) for why, rows in self.passed_over().items()},
+            "suspect_count": len(suspects),
+            "suspects": suspects[:MOST_SUSPECTS_LOGGED].tolist(),
+        }
+        return {"selection": found}
+
+    def encode(self, choice: Pick) -> dict[str, Any]:
+        arrays = {"rows": choice.rows.tolist(), "weights": choice.weights.tolist()}
+        return {"id": choice.id, "seed": choice.seed, "scored": choice.scored} | arrays
+
+    def decode(self, saved: Mapping[str, Any], old: list[int | None] | None) -> Pick:
+        rows, weights = np.array(saved["rows"], np.int64), np.array(saved["weights"], np.float32)
+        return Pick(saved["id"], rows, weights, saved["seed"], saved["scored"])
+
+    def _start(self, seed: int) -> None:
+        self.seed, self._state = seed, Rows(self.size, self.steps, self._labels, seed)
+        self._rounds = Rounds(np.empty(0, np.int32))
+        self.selector.start(self._state)
+        self._rounds.begin(1, self.selector, self._state)
+
+    def _is_own(self, choice: Pick) -> bool:
+        if mark := self._marks.get(choice.id):
+            fits = mark == _mark(choice.rows)
+        else:  # it was made before a resume
+            fits = not self.needs.training or choice.rows.max() < self.size
+        return fits and super()._is_own(choice)
 
     def _losses(
         self, rows: np.ndarray, name: str, given: Any, where: Any
@@ -277,29 +337,7 @@ class Selection:
             raise InputError(f"{self._name}.choose() must return {n:,} distinct rows.")
         return rows
 
-    @property
-    def _name(self) -> str:
-        return type(self.selector).__name__
 
-
-def _packed(values: Mapping[str, Any]) -> dict[str, Any]:
-    """As JSON types. Arrays become base64: as lists, millions of rows would take gigabytes."""
-    packed = {}
-    for key, value in values.items():
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            text = base64.b64encode(value.tobytes()).decode()
-            packed[key] = {"$bytes": text, "dtype": value.dtype.str, "shape": list(value.shape)}
-        else:
-            packed[key] = encoding.encode(value)
-    return packed
-
-
-def _unpacked(packed: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
-    for key, value in packed.items():
-        if isinstance(value, dict) and "$bytes" in value:
-            content = bytearray(base64.b64decode(value["$bytes"]))
-            values[key] = np.frombuffer(content, value["dtype"]).reshape(value["shape"])
-        else:
-            values[key] = encoding.decode(value)
-    return values
+def _mark(rows: np.ndarray) -> tuple[int, int]:
+    """Tells picks apart, in whatever order the ranks bring their rows together."""
+    return len(rows), int(np.dot(rows, rows))

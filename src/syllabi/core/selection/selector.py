@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from syllabi.core.syllabus import Needs
-from syllabi.core.versions import Rule
+from syllabi.core.rule import Needs, Rule
 
 Take = Callable[[int], np.ndarray]
 Score = Callable[[np.ndarray], Any]
@@ -17,9 +16,10 @@ Score = Callable[[np.ndarray], Any]
 class Rows(dict[str, Any]):
     """All that a selector remembers, as a dict that the selection saves and restores.
 
-    Values are None, numbers, strings, lists or numeric NumPy arrays. `step` counts the picks made
-    and `round` the rounds begun. `labels` numbers each row's group from 0, if groups were given.
-    `metric` names the feedback, such as "loss", once there has been some.
+    Values are None, numbers, strings, lists or numeric NumPy arrays. `step` counts the picks made,
+    `steps` those planned, and `round` the rounds begun. `metric` names the feedback, such as
+    "loss", once there has been some. `labels` numbers each row's group from 0, if groups were given
+    or a loader has found them in the batches. A row that it has not yet seen is in group 0.
     """
 
     def __init__(self, size: int, steps: int | None, labels: np.ndarray | None, seed: int) -> None:
@@ -51,13 +51,16 @@ class Selector(Rule, ABC):
     """
 
     scores: ClassVar[bool] = False  # whether `sample` must be given `score`
-    _replays: ClassVar[bool] = False  # whether `choose` makes each pick, with no need of `score`
-    _metrics: ClassVar[tuple[str, ...]] = ("loss", "success")  # it reads the first that is given
 
     @property
     def needs(self) -> Needs:
         """The feedback to give. `success` may always stand in for `loss`."""
         return Needs(training=("loss",))
+
+    @property
+    def needs_plan(self) -> bool:
+        """Whether it goes by `state.steps`, so that a selection without them is refused."""
+        return False
 
     @abstractmethod
     def rates(self, state: Rows) -> ArrayLike:
@@ -92,6 +95,6 @@ class Selector(Rule, ABC):
         """The rows that look mislabelled, the likeliest first."""
         return np.empty(0, np.int64)
 
-    def _figures(self, state: Rows) -> dict[str, float]:
+    def figures(self, state: Rows) -> dict[str, float]:
         """Numbers for a logger, if the share of rows in a round is not the one to watch."""
         return {}

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from syllabi.core.selection.one_task import ALL_ROWS
+from syllabi.core.selection.selection import ALL_ROWS
 from syllabi.core.student import Metrics, Student
 from syllabi.core.tasks import Tasks
 

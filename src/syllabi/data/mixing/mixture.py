@@ -4,16 +4,18 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from syllabi.core.curriculum import Curriculum, check_mixable
+from syllabi.core.curriculum import Curriculum
+from syllabi.core.curriculum.feedback import check_mixable
 from syllabi.core.errors import InputError, check_number, unknown
 from syllabi.core.options import match
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
-from syllabi.data.dealer import WHEN_EXHAUSTED, Dealer
+from syllabi.data.feeds import Feed, feed_for
+from syllabi.data.feeds.dealer import WHEN_EXHAUSTED, Dealer
 from syllabi.data.lengths import Length, Lengths
 from syllabi.data.mixing.sources import Joined, is_stream
 from syllabi.data.mixing.streams import RowsAndStreams, Stream
@@ -21,14 +23,6 @@ from syllabi.data.rows import RowTasks, count_rows
 from syllabi.syllabuses import Balanced, Fixed
 
 _BUDGET_ROUNDS = 4
-
-
-class Served(NamedTuple):
-    """A mixture as the arguments that an adapter takes for any dataset."""
-
-    dataset: Joined
-    curriculum: Curriculum
-    dealer: Dealer
 
 
 class Mixture:
@@ -47,7 +41,7 @@ class Mixture:
     the background too, give `DataLoader(stream, batch_size=None, num_workers=4)` as the source.
 
     `syllabus` sets the shares: a rule such as `UniMax()` or `ADO()`, or `{name: weight}`. The
-    default is `Balanced()`: equal shares, except that no source is planned past four epochs.
+    default is `Balanced()`: equal shares, except that no source is used past four epochs.
 
     Shares count `unit`, which is `"tokens"` unless you ask for `"rows"`; GRPO counts prompts. A
     row's tokens are its `input_ids` less padding, or else those that the collator makes of it, up
@@ -61,7 +55,8 @@ class Mixture:
     starts again, and when a source is dropped or stops the run. The last batch may be short.
 
     `budget` is the amount that the run will use. It is estimated from the loader's `steps` or the
-    trainer's length, if you leave it out. Give it in Lightning, or if you make several passes.
+    trainer's length, if you leave it out. Give it in Lightning, or if you make several passes,
+    so that a small source is spread over the whole run. With no `seed`, it takes the run's.
 
     Each loader or trainer starts a run of its own, and `curriculum` is that of the latest.
     """
@@ -70,7 +65,7 @@ class Mixture:
         self,
         sources: Mapping[Any, Any],
         syllabus: Syllabus | Mapping[Any, float] | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         *,
         unit: Literal["tokens", "rows"] | None = None,
         length: Length | Mapping[Any, Length] = None,
@@ -107,14 +102,14 @@ class Mixture:
         self._seed, self._max_epochs, self._budget = seed, max_epochs, budget
         self._unit = unit and match("unit", unit, ("tokens", "rows"))
         self._length, self._max_length, self._sizes = length, max_length, dict(sizes or {})
-        self._when_exhausted = match("when_exhausted setting", when_exhausted, WHEN_EXHAUSTED)
+        self.when_exhausted = match("when_exhausted setting", when_exhausted, WHEN_EXHAUSTED)
         self._curriculum: Curriculum | None = None
 
     @property
     def curriculum(self) -> Curriculum:
         """What sets the shares. It has the sources' sizes, and the amounts `used` so far."""
         try:
-            return self._curriculum or self._serve().curriculum
+            return self._curriculum or self.serve().chooser
         except InputError as error:
             raise InputError(
                 f"{error} Or first give the Mixture to a loader or trainer, which may supply it."
@@ -136,17 +131,15 @@ class Mixture:
     def __repr__(self) -> str:
         return f"Mixture({list(self.sources)!r}, {self._syllabus!r}, seed={self._seed})"
 
-    def _serve(
+    def serve(
         self,
         collate: Callable[[Any], Any] | None = None,
         rows_planned: Callable[[int], float | None] = lambda rows: None,
         sources: Mapping[Any, Any] | None = None,
         default_unit: str = "tokens",
-    ) -> Served:
-        """Start a run, on these `sources` if the host has prepared them.
-
-        `rows_planned(rows)` is how many rows the run will use, given how many are numbered.
-        """
+    ) -> Dealer:
+        # For an adapter: starts a run, on these `sources` if the host has prepared them.
+        # `rows_planned(rows)` is how many rows the run will use, given how many are numbered.
         sources, unit = sources or self.sources, self._unit or default_unit
         streams, counts, lengths = {}, [], [np.zeros(0, np.uint32)]
         for index, (name, source) in enumerate(sources.items()):
@@ -160,11 +153,11 @@ class Mixture:
         rows = RowsAndStreams(
             RowTasks(Tasks.named(sources), np.arange(len(sources)).repeat(counts)),
             streams,
-            self._seed,
+            self._seed or 0,
             np.concatenate(lengths) if unit == "tokens" else None,
             mixed=True,
             unit=unit,
-            when_exhausted=self._when_exhausted,
+            when_exhausted=self.when_exhausted,
         )
         sizes = [
             rows.total(at, rows.places[at]) or self._sizes.get(name)
@@ -174,8 +167,7 @@ class Mixture:
         means = np.array([rows.mean(*each) for each in enumerate(rows.places)])
         self._curriculum = self._planned(rows.tasks, means, rows_planned(sum(counts)))
         dataset = Joined([source for source in sources.values() if not is_stream(source)])
-        dealer = Dealer(rows, self._curriculum, self._when_exhausted)
-        return Served(dataset, self._curriculum, dealer)
+        return Dealer(dataset, rows, self._curriculum, self.when_exhausted)
 
     def _measure(self, name: Any, collate: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
         length = self._length.get(name) if isinstance(self._length, Mapping) else self._length
@@ -197,22 +189,24 @@ class Mixture:
         # The budget depends on the shares, which may depend on the budget.
         for _ in range(_BUDGET_ROUNDS if rows and not budget else 0):
             budget = min(most, math.ceil(rows / (shares / means).sum()))
-            shares = _shares_of_the_run(build(budget, quietly=True), budget)
-        return build(budget, quietly=self._when_exhausted != "repeat")  # else it foretells repeats
+            trial = build(budget, quietly=True)
+            shares = trial.probs() if (use := trial.planned_use()) is None else use / budget
+        return build(budget, quietly=self.when_exhausted != "repeat")  # else it foretells repeats
 
 
-def served(
+def feed_of(
     dataset: Any,
-    curriculum: Any,
+    chooser: Any,
     task_of: Any,
+    mixed: bool | None,
     collate: Callable[[Any], Any] | None,
     rows_planned: float | None = None,
-) -> tuple[Any, Any, Any]:
-    """A loader's dataset, curriculum and `task_of`: as they were given, or a mixture's."""
+) -> Feed:
+    """The feed for a loader's arguments: a dataset and its chooser, or a mixture."""
     if not isinstance(dataset, Mixture):
-        return dataset, curriculum, task_of
-    refuse_beside_a_mixture(curriculum, task_of)
-    return dataset._serve(collate, lambda rows: rows_planned)
+        return feed_for(dataset, chooser, task_of, mixed, collate)
+    refuse_beside_a_mixture(chooser, task_of)
+    return dataset.serve(collate, lambda rows: rows_planned)
 
 
 def refuse_beside_a_mixture(curriculum: Any, task_of: Any) -> None:
@@ -222,12 +216,6 @@ def refuse_beside_a_mixture(curriculum: Any, task_of: Any) -> None:
             "A Mixture has its own curriculum, and knows each row's source. Remove the curriculum "
             "and task_of, and give the Mixture your syllabus."
         )
-
-
-def _shares_of_the_run(curriculum: Curriculum, budget: float) -> np.ndarray:
-    """The shares over any later phases too, as far as they can be foreseen."""
-    span = curriculum.syllabus.even_span(curriculum._state)
-    return (span.end * curriculum.probs() + span.reserved) / budget if span else curriculum.probs()
 
 
 def _lengths_of(name: Any, lengths: Lengths, rows: Any) -> np.ndarray:

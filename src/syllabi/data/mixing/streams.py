@@ -11,18 +11,17 @@ import json
 import math
 import statistics
 import warnings
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError
 from syllabi.data.generators import seeded
+from syllabi.data.marks import mark_of
 from syllabi.data.order import Rows, Taken
 from syllabi.data.rows import RowTasks
 
@@ -180,7 +179,7 @@ class Stream:
         rows: list[Any] = seeded(seed, list, itertools.islice(self._rows, CHUNK))
         measure = self._measure if rows and not skipping else None
         amounts = measure(rows).tolist() if measure else [1] * len(rows)
-        mark = _mark([len(rows), rows[:1], rows[len(rows) // 2 :][:1], rows[-1:]])
+        mark = mark_of([len(rows), rows[:1], rows[len(rows) // 2 :][:1], rows[-1:]])
         return Chunk(lap, number, list(map(Held, rows)), amounts, mark, before)
 
     def _tell_of_its_end(self, size: int) -> None:
@@ -259,22 +258,6 @@ class RowsAndStreams(Rows):
 
 def _first_rows(stream: Stream) -> str:
     return f"checksum of the first rows of {stream.name}"
-
-
-def _mark(value: Any, so_far: int = 0) -> int:
-    """A checksum that is the same in every process, and so passes over objects of other kinds."""
-    if isinstance(value, torch.Tensor | np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    if not isinstance(value, list | tuple):
-        plain = isinstance(value, str | bytes | int | float)
-        return zlib.crc32(ascii(value).encode(), so_far) if plain else so_far
-    if set(map(type, value)) <= {int, float}:
-        return zlib.crc32(ascii(list(value)).encode(), so_far)
-    for part in value:
-        so_far = _mark(part, so_far)
-    return so_far
 
 
 def _as_json(state: Any) -> Any:

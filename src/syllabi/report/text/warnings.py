@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from syllabi.core.supply import HEAVY_EPOCHS
+from syllabi.core.syllabus.supply import HEAVY_EPOCHS
 from syllabi.curves.phrases import printable, quoted, seed_list, series
 from syllabi.runlog.records import RunRecord
 from syllabi.syllabuses.catalogue import traits_of

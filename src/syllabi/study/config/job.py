@@ -6,7 +6,6 @@ from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.core.selection import Selection, Selector
-from syllabi.core.selection.one_task import OneTask
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
 from syllabi.runlog.journal import Journal
@@ -35,7 +34,7 @@ class Job:
         """The journal of this run at step 0, with its curriculum."""
         rule = self.syllabus
         curriculum = (
-            OneTask(Selection(self.rows, rule, self.training.steps, self.seed))
+            Selection(self.rows, rule, self.training.steps, self.seed)
             if isinstance(rule, Selector)
             else Curriculum(self.tasks, rule, self.seed, warn_after=None)
         )

@@ -14,9 +14,7 @@ from syllabi.core.scoring import Scoring
 from syllabi.core.selection import Selection, Selector
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
-from syllabi.core.versions import as_stored
 from syllabi.runlog.journal import versions
-from syllabi.runlog.log import FORMAT
 from syllabi.selectors.catalogue import SELECTORS
 from syllabi.selectors.catalogue import build as build_selector
 from syllabi.study.config.job import CommandJob, Job
@@ -46,7 +44,7 @@ class Plan:
     def manifest(self) -> dict[str, Any]:
         """The folder's study.json."""
         return {
-            "format": FORMAT,
+            "format": 1,
             "name": self.study.name,
             "labels": list(self.study.entries),
             "seeds": list(self.study.seeds[: max(self.planned.values())]),
@@ -83,7 +81,7 @@ def make_plan(study: Study, abilities: Abilities, stored: Mapping[str, Any] | No
     for label, entry in study.entries.items():
         try:
             syllabus = _selector(entry, abilities, study) or _syllabus(entry, abilities, scoring)
-            syllabuses[label] = as_stored(syllabus, stored.get("syllabuses", {}).get(label))
+            syllabuses[label] = syllabus
         except ValueError as error:
             raise InputError(f"Syllabus {label!r}: {error}") from None
     shared = source, abilities.tasks, study.training, scoring, settings, abilities.rows or 0
@@ -170,7 +168,7 @@ def _reads_sizes(rule: object, tasks: Tasks) -> bool:
         return False
     curriculum = Curriculum(tasks, rule)
     curriculum.probs()
-    return "sizes" in curriculum._state.supply.relied_on
+    return "sizes" in curriculum.supply.relied_on
 
 
 def _syllabus(entry: Entry, abilities: Abilities, scoring: Scoring) -> Syllabus:

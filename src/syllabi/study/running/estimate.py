@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from syllabi.core.curriculum import NotFiniteError
-from syllabi.core.errors import InputError
+from syllabi.core.errors import InputError, NotFiniteError
 from syllabi.core.syllabus import Syllabus
 from syllabi.study.config.job import Job
 from syllabi.study.running.progress import RunProgress

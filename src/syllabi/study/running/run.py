@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from syllabi.core.curriculum import NotFiniteError
 from syllabi.core.draws import Draw, chance
-from syllabi.core.errors import InputError
+from syllabi.core.errors import InputError, NotFiniteError
 from syllabi.core.measuring import ExtraMeasures
+from syllabi.core.migrations.format import Format
 from syllabi.core.selection import Pick, Selection
-from syllabi.core.selection.one_task import OneTask
 from syllabi.core.student import Metrics, Purpose
-from syllabi.core.versions import check_format
 from syllabi.runlog.journal import Outcome
 from syllabi.study.config.job import Job
 from syllabi.study.storage import checkpoints
@@ -36,7 +34,8 @@ class Run:
         self.job = job
         self.device = device
         self.journal = job.new_journal()
-        self.curriculum = self.journal.curriculum
+        chooser: Any = self.journal.chooser
+        self.curriculum = chooser
         self.student = job.source.build(job.seed, device)
         if self.student.tasks != job.tasks:
             raise InputError(f"With seed {job.seed} the Student has other tasks. Keep them fixed.")
@@ -79,8 +78,8 @@ class Run:
     def train_step(self) -> None:
         """Draw a task or pick rows, train on that, and give the feedback."""
         began = time.perf_counter()
-        if isinstance(self.curriculum, OneTask):
-            self._train_on_rows(self.curriculum.selection)
+        if isinstance(self.curriculum, Selection):
+            self._train_on_rows(self.curriculum)
         else:
             self._train_on_task()
         self.journal.seconds += time.perf_counter() - began
@@ -130,7 +129,7 @@ class Run:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Carry on from a checkpoint's contents."""
-        check_format("This checkpoint", state, FORMAT)
+        Format().read("This checkpoint", state)
         if state["run"] != [self.job.label, self.job.seed]:
             raise InputError(f"This checkpoint is from another run, {state['run']}. Delete it.")
         self.student.load_state_dict(state["student"])

@@ -13,9 +13,9 @@ from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.scoring import Scoring
 from syllabi.core.selection import Pick
 from syllabi.core.selection.student import RowStudent
-from syllabi.core.selection.values import per_row
 from syllabi.core.student import Student
 from syllabi.core.tasks import Tasks
+from syllabi.core.values import per_row
 from syllabi.study.sources.user_student import UserStudent
 from syllabi.study.workers.machine import configure_torch, devices_for
 from syllabi.study.workers.tracebacks import explain_exception

@@ -14,8 +14,8 @@ import torch
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.selection import Pick
-from syllabi.core.selection.values import per_row
 from syllabi.core.student import Metrics, Student
+from syllabi.core.values import per_row
 from syllabi.study.sources.abilities import abilities_of, trial_draw
 from syllabi.study.sources.user_student import UserStudent
 from syllabi.study.storage.checkpoints import round_trip

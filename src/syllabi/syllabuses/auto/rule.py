@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 import numpy as np
 
 from syllabi.core.options import Option, Options
+from syllabi.core.rule import Needs, Traits
 from syllabi.core.scoring import Direction, Metric
-from syllabi.core.syllabus import Feedback, Needs, Stage, State, Syllabus, Traits
+from syllabi.core.syllabus import Feedback, Stage, State, Syllabus
 from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import ladders
 from syllabi.syllabuses.auto import progress, trial
-from syllabi.syllabuses.auto.first_edition import unless_stored_earlier
 from syllabi.syllabuses.policies import proportional
 
 _FOCUS = 0.85  # the most that the climb and practice take from the broad mix
@@ -58,8 +58,6 @@ class Auto(Syllabus, Options):
     - **Repeats.** Where sizes are known, a task that is past its first epoch, and has had twice the
       epochs of another, may be memorised. It keeps its share of the broad mix, and the curriculum
       ignores it. Shares of tokens are also divided by `hypot(1, epochs / 16)`.
-
-    States and study folders from releases with the earlier rule carry on under that rule.
     """
 
     metric: Metric
@@ -76,14 +74,12 @@ class Auto(Syllabus, Options):
     def needs(self) -> Needs:
         return Needs(training=(self.metric,))
 
-    @unless_stored_earlier
     def start(self, state: State) -> None:
         if self.goal == "target":
             state.tasks.require_order("Auto with the goal 'target'")
         progress.forget(state)
         state.update(on_trial=self._wants_target(state), trial=[], rung=0)
 
-    @unless_stored_earlier
     def distribution(self, state: State) -> np.ndarray:
         if self._on_target_alone(state):
             return np.arange(len(state.tasks)) == (
@@ -101,17 +97,14 @@ class Auto(Syllabus, Options):
             shares /= np.hypot(1, np.fmax(state.supply.epochs, 0) / _STALE)
         return shares
 
-    @unless_stored_earlier
     def after_draw(self, state: State) -> None:
         unanswered = state.step - len(state["trial"])
         if state["on_trial"] and (unanswered > trial.LONG or not progress.hope(state)[-1]):
             self._end_trial(state, "failed")
 
-    @unless_stored_earlier
     def observe(self, state: State, feedback: Feedback) -> None:
         self._learn(state, feedback.task_index, feedback.metrics[self.metric], feedback.cost)
 
-    @unless_stored_earlier
     def observe_mixed(self, state: State, parts: Sequence[Feedback]) -> None:
         total = sum(part.metrics["amount"] for part in parts)
         for _, task, _, cost, metrics in parts:
@@ -119,7 +112,6 @@ class Auto(Syllabus, Options):
             if batch := progress.pooled(state, task, part, metrics[self.metric], cost):
                 self._learn(state, task, *batch)
 
-    @unless_stored_earlier
     def stage(self, state: State) -> Stage | None:
         if state.tasks.kind == "named" or state["on_trial"]:
             return None
@@ -127,7 +119,6 @@ class Auto(Syllabus, Options):
         rung = state["rung"] if _climbing(state) else len(ladder) - 1
         return Stage(rung, len(ladder), int(ladder[rung]))
 
-    @unless_stored_earlier
     def explain(self, state: State) -> str:
         if _warming_up(state):
             return "Warming up on the easiest task, before trying the target alone."
@@ -140,7 +131,7 @@ class Auto(Syllabus, Options):
         moved = _focus(state) * self._broad_mix(state)[progress.trusted(state)].sum()
         mix = f"{1 - moved:.0%} of the draws are a broad mix, and the rest"
         if not _climbing(state):
-            return f"{mix} practise what is half learned. {Syllabus.explain(self, state)}"
+            return f"{mix} practise what is half learned. {super().explain(state)}"
         ladder, rung = _ladder(state), state["rung"]
         task = int(ladder[rung])
         wanted = _REACH if task == ladder[-1] else _LEARNED

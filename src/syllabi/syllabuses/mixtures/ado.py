@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from syllabi.core.supply import in_words
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus, Traits
+from syllabi.core.rule import Needs, Traits
+from syllabi.core.syllabus import Feedback, State, Syllabus
+from syllabi.core.syllabus.supply import in_words
 from syllabi.syllabuses import policies
 
 _BINS = 64  # of each source's curve. When they are full, neighbours merge

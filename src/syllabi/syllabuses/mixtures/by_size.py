@@ -7,8 +7,9 @@ import numpy as np
 
 from syllabi.core.errors import InputError
 from syllabi.core.options import Option, Options
-from syllabi.core.supply import HEAVY_EPOCHS, capped, check_fills, in_words
-from syllabi.core.syllabus import State, Syllabus, Traits
+from syllabi.core.rule import Traits
+from syllabi.core.syllabus import State, Syllabus
+from syllabi.core.syllabus.supply import HEAVY_EPOCHS, Limit, capped, check_fills, in_words
 from syllabi.syllabuses import policies
 
 
@@ -36,7 +37,7 @@ class Proportional(_BySize):
         float, Option("above 1 favours small sources", above=0, at_most=np.inf)
     ] = 1
 
-    _baseline = "shuffle"
+    traits = Traits(baseline="shuffle", constant=True)
 
     def distribution(self, state: State) -> np.ndarray:
         def shares() -> np.ndarray:
@@ -47,12 +48,12 @@ class Proportional(_BySize):
 
 @dataclass(frozen=True)
 class UniMax(_BySize):
-    """Shares as equal as they can be, with no source planned past `max_epochs` epochs.
+    """Shares as equal as they can be, with no source used past `max_epochs` epochs.
 
     This is the rule of Chung et al. (2023). `budget` is the amount that the whole run will use, in
     the unit of the sizes. Left unset, both are the curriculum's, and `max_epochs` is 1 if it has
-    none. A budget that the sources cannot fill is refused. The rule only sets the shares: to stop a
-    source at the cap even if the run outlasts its budget, give the curriculum `max_epochs` too.
+    none. A budget that the sources cannot fill is refused. If the run outlasts its budget, each
+    source stops at the cap, and the run ends when all have.
     """
 
     max_epochs: Annotated[float | None, Option("the cap on repeats", above=0)] = None
@@ -61,9 +62,12 @@ class UniMax(_BySize):
     def distribution(self, state: State) -> np.ndarray:
         return state.derived("shares", lambda: self._shares(state))
 
+    def repeat_limit(self, state: State) -> Limit:
+        return Limit(self.max_epochs or state.max_epochs or 1, firm=True)
+
     def _shares(self, state: State) -> np.ndarray:
         sizes, unit = state.sizes("UniMax"), state.tasks.unit
-        epochs, budget = self.max_epochs or state.max_epochs or 1, self.budget or state.budget
+        epochs, budget = self.repeat_limit(state).epochs, self.budget or state.budget
         if budget is None:
             raise InputError(
                 f"UniMax needs to know how many {unit} the whole run will use. Give it as budget=."
@@ -74,17 +78,25 @@ class UniMax(_BySize):
 
 @dataclass(frozen=True)
 class Balanced(_BySize):
-    """Equal shares, except that no source is planned past four epochs, or the curriculum's cap.
+    """Equal shares, except that no source is used past four epochs, or the curriculum's cap.
 
-    This is `UniMax` made to suit any run. A source of unknown size has no limit. With no budget,
-    the run is taken to be as long as all the data. If it is longer than four epochs of all the
-    data, shares follow the sizes, so that every source is repeated equally.
+    This is `UniMax` made to suit any run. The shares are planned to last the budget or, with none,
+    as long as all the data. A run that goes on longer leaves each source out once it has had four
+    epochs, and so is a stream, whose size is known once its end is seen. When every source has had
+    four, shares follow the sizes, so that all are repeated equally.
     """
 
     def distribution(self, state: State) -> np.ndarray:
+        state.supply.rely_on("sizes")
+        sizes = state.supply.found
+
         def shares() -> np.ndarray:
-            sizes = state.supply.rely_on("sizes")
             caps = (state.max_epochs or HEAVY_EPOCHS) * sizes / (state.budget or sizes.sum())
             return capped(np.ones(len(sizes)), np.nan_to_num(caps, nan=1))
 
-        return state.derived("shares", shares)
+        if state.supply.lapsed:
+            return np.nan_to_num(sizes, nan=1)
+        return state.derived(f"shares of {sizes.tobytes().hex()}", shares)
+
+    def repeat_limit(self, state: State) -> Limit | None:
+        return None if state.max_epochs else Limit(HEAVY_EPOCHS, firm=False)

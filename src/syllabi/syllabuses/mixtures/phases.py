@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from syllabi.core.errors import InputError, check_number
 from syllabi.core.options import Option, Options
-from syllabi.core.supply import Span
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.rule import Needs
+from syllabi.core.syllabus import Feedback, State, Syllabus
+from syllabi.core.syllabus.supply import Limit, Span
 from syllabi.core.tasks import Tasks
 from syllabi.syllabuses import policies
 from syllabi.syllabuses.paced import Fixed, Weights
@@ -117,6 +118,11 @@ class Phases(Syllabus, Options):
 
     def __repr__(self) -> str:
         return f"Phases({dict(self._phases)!r})"
+
+    def repeat_limit(self, state: State) -> Limit | None:
+        with self._within(state) as (rule, own):
+            limit = rule.repeat_limit(own)
+        return limit and limit._replace(firm=False)  # the run must go on to its later phases
 
     def drawable_tasks(self, state: State) -> np.ndarray:
         # If a phase has no data left, the run goes on with the sources of the others.

@@ -1,27 +1,25 @@
-"""A curriculum whose tasks are points in continuous ranges."""
+"""The chooser of points in continuous ranges."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import copy
+import dataclasses
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from syllabi.core.curriculum import Curriculum
-from syllabi.core.draws import Draw
-from syllabi.core.errors import check_number
-from syllabi.core.tasks import GridTask, Tasks
+from syllabi.core import encoding
+from syllabi.core.chooser import Chooser
+from syllabi.core.draws import Draw, OpenDraws, chance
+from syllabi.core.errors import InputError, check_number
+from syllabi.core.migrations.states import RANGES
+from syllabi.core.tasks import GridTask, Tasks, metric_names
+from syllabi.core.values import finite
 from syllabi.syllabuses.ranges.widening import Widening, within
 
 FULL_RANGES = "full ranges"
 
 
-class _Points(Tasks):
-    """Every point counts as the one task, so the code that logs and saves needs no other case."""
-
-    def _find(self, task: Any) -> int | None:
-        return 0 if isinstance(task, Mapping) else super()._find(task)
-
-
-class Ranges(Curriculum):
-    """A curriculum over continuous parameters, whose ranges widen as the agent succeeds.
+class Ranges(Chooser):
+    """Draws continuous parameters from ranges that widen as the agent succeeds.
 
     This is automatic domain randomisation (OpenAI et al., 2019). `limits` gives each parameter as
     `(least, start, most)`, or as `(least, low, high, most)` to start with some width, or as
@@ -41,12 +39,13 @@ class Ranges(Curriculum):
     ```
     """
 
-    syllabus: Widening
+    rule: Widening
+    tasks = Tasks.named([FULL_RANGES])
 
     def __init__(
         self,
         limits: Mapping[str, Sequence[float]],
-        seed: int = 0,
+        seed: int | None = None,
         *,
         notches: int = 10,
         window: int = 20,
@@ -55,31 +54,111 @@ class Ranges(Curriculum):
         edge_share: float = 0.5,
     ) -> None:
         given: Any = limits
-        rule = Widening(given, notches, window, widen_at, narrow_at, edge_share)
-        super().__init__(_Points.named([FULL_RANGES]), rule, seed)
+        self.rule = Widening(given, notches, window, widen_at, narrow_at, edge_share)
+        self.needs, self._step = self.rule.needs, 0
+        super().__init__(seed)
+
+    @property
+    def step(self) -> int:
+        """How many draws have been made."""
+        return self._step
 
     @property
     def bounds(self) -> dict[str, tuple[float, float]]:
         """Each parameter's present low and high."""
-        return {
-            name: (low, high) for name, (low, high) in self.syllabus.bounds(self._state).items()
-        }
+        return {name: (low, high) for name, (low, high) in self.rule.bounds(self._state).items()}
 
-    def sample(self, *, mixed: bool = False) -> Draw:
+    def sample(self) -> Draw:
         """Draw the next point."""
-        draw = super().sample(mixed=mixed)
-        return replace(draw, task=GridTask(self.syllabus.point(self._state, self.seed, draw.id)))
+        number = self._next_id()
+        self._open.toggle(number)
+        self._step += 1
+        point = GridTask(self.rule.point(self._state, self.seed, number))
+        return Draw(number, point, 1.0, chance(self.seed, number)[1])
+
+    def observe(self, draw: Draw, /, **metrics: Any) -> None:
+        """Give a draw's `success`, from 0 to 1, once. It may come late or out of order."""
+        self._check_open(draw, Draw)
+        if self.needs.training:
+            success = finite("success", metrics.get("success"), "observe()")
+            self.rule.observe(self._state, draw.id, success, self._step)
+        self._open.toggle(draw.id)
+
+    def explain(self) -> str:
+        """The present ranges, and what would move them."""
+        return self.rule.explain(self._state)
 
     def held_out(self, count: int) -> list[Mapping[str, float]]:
         """Points drawn uniformly between the limits, for evaluation. Every run gets the same."""
         check_number("held_out()", "count", count, whole=True, at_least=1)
-        limits = self.syllabus.limits.items()
+        limits = self.rule.limits.items()
         return [
             GridTask({name: within(x[0], x[-1], "held out", place, name) for name, x in limits})
             for place in range(count)
         ]
 
+    def state_dict(self) -> dict[str, Any]:
+        """Everything needed to carry on exactly, as JSON types."""
+        return {
+            "format": RANGES.number,
+            "syllabus": encoding.describe(self.rule, versions=False),
+            "seed": self.seed,
+            "step": self._step,
+            "open": list(self._open.edges),
+            "state": copy.deepcopy(self._state),
+        }
+
+    def load_state_dict(self, saved: Mapping[str, Any], strict: bool = True) -> list[str]:
+        """Carry on from `state_dict()`. With `strict=False`, edges outlive a change of options."""
+        saved, notes = RANGES.read("This state", saved), []
+        try:
+            changes = encoding.differences(saved["syllabus"], self.state_dict()["syllabus"])
+            seed, step, edges = int(saved["seed"]), int(saved["step"]), list(saved["open"])
+            state = self.rule.start(seed) | copy.deepcopy(saved["state"])
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"This state is damaged ({error!r}). Load an earlier one.") from error
+        if changes and strict:
+            raise InputError(
+                f"This state was saved by a different curriculum: {'; '.join(changes)}. Build the "
+                "ranges as they were, or load with strict=False to carry over what still applies."
+            )
+        if changes:
+            notes = [f"Since this state was saved, {'; '.join(changes)}."]
+            notes.append(f"Carrying on from draw {step:,}, with each edge where it was.")
+            warnings.warn(" ".join(notes), stacklevel=2)
+        self.seed, self.wants_seed, self._step = seed, False, step
+        self._state, self._open = state, OpenDraws(edges)
+        return notes
+
     def __repr__(self) -> str:
-        options = {name: value for name, value in vars(self.syllabus).items() if name != "limits"}
+        options = dataclasses.asdict(self.rule)
+        limits = options.pop("limits")
         shown = ", ".join(f"{name}={value}" for name, value in options.items())
-        return f"Ranges({self.syllabus.limits}, seed={self.seed}, {shown})"
+        return f"Ranges({limits}, seed={self.seed}, {shown})"
+
+    # The rest of `Chooser`.
+
+    def sample_one(self) -> Draw:
+        return self.sample()
+
+    def test_episodes(self, count: int, only: Iterable[Any] | None) -> dict[Any, list[Any]]:
+        return {FULL_RANGES: list(self.held_out(count) if only is None else only)}
+
+    def figures(self) -> dict[str, float]:
+        found: dict[str, float] = {}
+        for name, (low, high) in zip(metric_names(self.bounds), self.bounds.values(), strict=True):
+            found |= {f"low/{name}": low, f"high/{name}": high}
+        return found
+
+    def progress(self) -> dict[str, Any]:
+        return super().progress() | {"ranges": self.bounds}
+
+    def encode(self, choice: Draw) -> dict[str, Any]:
+        return {"id": choice.id, "task": dict(choice.task), "seed": choice.seed}
+
+    def decode(self, saved: Mapping[str, Any], old: list[int | None] | None) -> Draw | None:
+        # After a change, the point may lack a parameter or lie outside its limits.
+        return None if old else Draw(saved["id"], GridTask(saved["task"]), 1.0, saved["seed"])
+
+    def _start(self, seed: int) -> None:
+        self.seed, self._state = seed, self.rule.start(seed)

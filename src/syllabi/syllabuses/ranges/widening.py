@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from syllabi.core.curriculum import BadValueError
 from syllabi.core.draws import chance
-from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.errors import BadValueError, InputError, check_number, listing
 from syllabi.core.options import Option, Options
-from syllabi.core.syllabus import Feedback, Needs, State, Syllabus
+from syllabi.core.rule import Needs, Rule
+
+State = dict[str, Any]
 
 _MOST_EXPLAINED = 8
 
@@ -51,8 +53,8 @@ def _checked_limits(owner: str, option: str, given: Any) -> dict[str, tuple[floa
 
 
 @dataclass(frozen=True)
-class Widening(Syllabus, Options):
-    """The syllabus of a `Ranges`, which describes these options."""
+class Widening(Rule, Options):
+    """The rule of a `Ranges`, which describes these options."""
 
     limits: Annotated[Mapping[str, tuple[float, ...]], Option(check=_checked_limits)]
     notches: Annotated[int, Option(at_least=1)]
@@ -70,21 +72,20 @@ class Widening(Syllabus, Options):
 
     @property
     def needs(self) -> Needs:
-        return Needs(training=("success",) if self._edges() else ())
+        return Needs(training=("success",) if self._edges else ())
 
-    def start(self, state: State) -> None:
-        state["salt"] = int(state.rng.integers(2**31))
+    def start(self, seed: int) -> State:
+        """The first state."""
+        state: State = {"salt": int(np.random.Generator(np.random.PCG64(seed)).integers(2**31))}
         # By name and value, so that an edge keeps its place if limits or notches are changed.
-        for edge in self._edges():
+        for edge in self._edges:
             state[edge.key] = {"at": edge.start, "moved_at": 0, "results": 0, "successes": 0.0}
-
-    def distribution(self, state: State) -> np.ndarray:
-        return np.ones(1)
+        return state
 
     def bounds(self, state: State) -> dict[str, list[float]]:
         """Each range's present low and high."""
         bounds = {name: [low, high] for name, (_, low, high, _) in self.limits.items()}
-        for edge in state.derived("edges", self._edges):
+        for edge in self._edges:
             bounds[edge.name][edge.side] = self._moved(edge, state[edge.key]["at"], 0)
         return bounds
 
@@ -96,11 +97,12 @@ class Widening(Syllabus, Options):
             values[edge.name] = bounds[edge.name][edge.side]
         return values
 
-    def observe(self, state: State, feedback: Feedback) -> None:
-        if not 0 <= (success := feedback.metrics["success"]) <= 1:
+    def observe(self, state: State, draw_id: int, success: float, step: int) -> None:
+        """Count a draw's result, once `step` draws have been made."""
+        if not 0 <= success <= 1:
             raise BadValueError(f"Ranges: success must be from 0 to 1; got {success}.")
-        edge = self._tested(state, feedback.id)
-        if edge is None or feedback.id < state[edge.key]["moved_at"]:
+        edge = self._tested(state, draw_id)
+        if edge is None or draw_id < state[edge.key]["moved_at"]:
             return
         own = state[edge.key]
         own["results"] += 1
@@ -109,7 +111,7 @@ class Widening(Syllabus, Options):
             rate = round(own["successes"] / own["results"], 9)
             at = self._moved(edge, own["at"], (rate >= self.widen_at) - (rate <= self.narrow_at))
             if at != own["at"]:
-                own.update(at=at, moved_at=state.step)
+                own.update(at=at, moved_at=step)
             own.update(results=0, successes=0.0)
 
     def explain(self, state: State) -> str:
@@ -131,6 +133,7 @@ class Widening(Syllabus, Options):
         notch = max(0, round((at - edge.start) / room * self.notches) + notches)
         return edge.limit if notch >= self.notches else edge.start + room * notch / self.notches
 
+    @cached_property
     def _edges(self) -> list[Edge]:
         ends = [
             edge
@@ -142,7 +145,7 @@ class Widening(Syllabus, Options):
     def _tested(self, state: State, draw_id: int) -> Edge | None:
         """The edge that a draw tests. Its id settles that, so draws in flight need no record."""
         place = chance("edge", state["salt"], draw_id)[0] / self.edge_share
-        edges = state.derived("edges", self._edges)
+        edges = self._edges
         return edges[int(place * len(edges))] if edges and place < 1 else None
 
 

@@ -23,6 +23,13 @@ class Span(NamedTuple):
     reserved: np.ndarray | float = 0.0
 
 
+class Limit(NamedTuple):
+    """A rule's own limit on repeats. Unless it is `firm`, it lapses once every task is at it."""
+
+    epochs: float
+    firm: bool
+
+
 class Supply:
     """The amount used of each task, in the tasks' unit, under a cap on repeats.
 
@@ -40,18 +47,22 @@ class Supply:
         self.budget: float | None = frozen(budget)  # NumPy's numbers become Python's
         self.max_epochs: float | None = frozen(max_epochs)
         self.sizes = np.array(tasks.sizes or [None] * len(tasks), dtype=float)  # NaN if unknown
-        self.found = self.sizes.copy()  # where a loader has seen a stream end, its true size
+        self.found = self.sizes.copy()  # with the true size of each task that a loader has counted
         self.used = np.zeros(len(tasks))
         self.total = 0.0  # which includes tasks that have since been dropped
         self.ran_out: set[int] = set()
-        self.spent: list[int] = []  # those that have run out or reached the cap
+        self.spent: list[int] = []  # those that have run out or reached a limit
         self.relied_on: set[str] = set()
-        self.limits = np.full(len(tasks), math.inf)
+        self.rule_limit: Limit | None = None
+        self.lapsed = False  # whether the rule's limit has
+        self._uncounted: set[int] = set()  # streams whose ends have not been seen
+        self._caps = np.full(len(tasks), math.inf)
         if self.max_epochs:
             if tasks.sizes is None:
                 raise no_sizes("max_epochs", tasks)
-            self.limits = np.nan_to_num(self.max_epochs * self.sizes, nan=math.inf)
+            self._caps = np.nan_to_num(self.max_epochs * self.sizes, nan=math.inf)
             self.relied_on = {"sizes", "budget"}
+        self._limits = self._caps
 
     @property
     def epochs(self) -> np.ndarray:
@@ -63,15 +74,35 @@ class Supply:
         self.relied_on.add(name)
         return getattr(self, name)
 
+    def note_stream(self, index: int) -> None:
+        """Take a task's size for an estimate, so that only a loader can say when it is capped."""
+        self._uncounted.add(index)
+        self._caps[index] = math.inf
+        self._set_limits()
+
+    def note_size(self, index: int, size: float) -> None:
+        """Take a task's true size, as a loader has counted it."""
+        if index in self._uncounted or self.found[index] != size:
+            self._uncounted.discard(index)
+            self.found[index] = size
+            self._set_limits()
+
+    def hold_to(self, limit: Limit | None) -> None:
+        """Enforce the limit that the rule has now."""
+        if limit != self.rule_limit:
+            self.rule_limit = limit
+            self._set_limits()
+
     def use(self, amounts: Mapping[int, float]) -> bool:
         """Count `amounts`, by the index of their task. True if that begins an epoch of any."""
-        begun = False
+        begun = reached = False
         for index, amount in amounts.items():
             before, size = self.used.item(index), self.found.item(index)
             self.used[index] = after = before + amount
             begun |= -after // size < -before // size
+            reached |= amount < 0 or after >= self._limits.item(index) * (1 - _ROUNDING)
             self.total += amount
-        if self.max_epochs:
+        if reached:
             self._find_spent()
         return begun
 
@@ -94,7 +125,7 @@ class Supply:
         if not weights.any():
             weights = left.astype(float)
         if span and self.max_epochs and span.end > self.total:
-            caps = (self.limits - self.used - span.reserved) / (span.end - self.total)
+            caps = (self._caps - self.used - span.reserved) / (span.end - self.total)
             if (caps[weights > 0] > 0).any():
                 return capped(weights, caps)
         return weights
@@ -107,7 +138,7 @@ class Supply:
 
     def shortfall(self, drawable: np.ndarray) -> float:
         """How much of the rest of the budget the `drawable` tasks cannot fill."""
-        room = (self.limits - self.used)[self.left(drawable)].sum()
+        room = (self._caps - self.used)[self.left(drawable)].sum()
         return max(0.0, float((self.budget or 0) - self.total - room))
 
     def heavily_repeated(self, epochs: np.ndarray) -> list[int]:
@@ -161,9 +192,22 @@ class Supply:
         self.relied_on |= set(saved["relied_on"])
         self._find_spent()
 
+    def _set_limits(self) -> None:
+        self._limits = self._caps
+        if self.rule_limit:
+            own = np.nan_to_num(self.rule_limit.epochs * self.found, nan=math.inf)
+            own[list(self._uncounted)] = math.inf
+            self._limits = np.minimum(self._caps, own)
+        self._find_spent()
+
     def _find_spent(self) -> None:
-        at_cap = np.flatnonzero(self.used >= self.limits * (1 - _ROUNDING)).tolist()
-        self.spent = sorted(self.ran_out.union(at_cap))
+        def at(limits: np.ndarray) -> list[int]:
+            reached = np.flatnonzero(self.used >= limits * (1 - _ROUNDING)).tolist()
+            return sorted(self.ran_out.union(reached))
+
+        spent, limit = at(self._limits), self.rule_limit
+        self.lapsed = bool(limit and not limit.firm and len(spent) == len(self.tasks))
+        self.spent = at(self._caps) if self.lapsed else spent
 
 
 def capped(weights: np.ndarray, caps: np.ndarray) -> np.ndarray:

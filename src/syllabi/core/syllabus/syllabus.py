@@ -3,24 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from syllabi.core.draws import Silence
-from syllabi.core.supply import Span, Supply, no_sizes
+from syllabi.core.rule import Needs, Rule
+from syllabi.core.syllabus.silence import Silence
+from syllabi.core.syllabus.supply import Limit, Span, Supply, no_sizes
 from syllabi.core.tasks import Tasks
-from syllabi.core.versions import Rule
 
 T = TypeVar("T")
-
-
-class Needs(NamedTuple):
-    """The names of the metrics that a syllabus must be given."""
-
-    training: tuple[str, ...] = ()
-    validation: tuple[str, ...] = ()
 
 
 class Feedback(NamedTuple):
@@ -98,29 +91,12 @@ class State(dict[str, Any]):
         return self._derived[name]
 
 
-class Traits(NamedTuple):
-    """What a study or a report needs to know of a kind of syllabus, so as not to ask by name."""
-
-    constant: bool = False  # its distribution never changes
-    yields_to_silence: bool = False  # the curriculum caps the share of a task that never reports
-    # Options, each with the keys of the state that a change to it, or of the rung, outdates.
-    outdated_by: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    # What to call a fault in a run, and its cure.
-    stalled: tuple[str, str] = "the gate stalled", "Loosen the gate, or train for longer."
-    still: tuple[str, str] = (
-        "the distribution never left uniform",
-        "Check that it is given feedback.",
-    )
-
-
 class Syllabus(Rule, ABC):
     """A distribution over tasks that changes with time. Only `distribution` is required.
 
     A syllabus never changes. `start`, `after_draw`, `observe` and `report` update the state in
     place; the other methods only read it. Tasks are referred to by their index.
     """
-
-    traits: ClassVar[Traits] = Traits()
 
     @property
     def needs(self) -> Needs:
@@ -169,11 +145,15 @@ class Syllabus(Rule, ABC):
             return f"Each task has an equal share of the draws, {share:.1%}."
         return f"The likeliest task is {state.tasks[top]}, with {share:.1%} of the draws."
 
+    def repeat_limit(self, state: State) -> Limit | None:
+        # The most epochs that it promises of any task, which the curriculum then enforces.
+        return None
+
     def drawable_tasks(self, state: State) -> np.ndarray:
-        """Which tasks may take over when the ones that it wants have no data left."""
+        # Which tasks may take over when the ones that it wants have no data left.
         return np.ones(len(state.tasks), dtype=bool)
 
     def even_span(self, state: State) -> Span | None:
-        """The span over which a cap is to spread each task. A ladder wants some early, so none."""
+        # The span over which a cap is to spread each task. A ladder wants some early, so none.
         budget, in_any_order = state.supply.budget, state.tasks.kind == "named"
         return Span(budget) if budget and (in_any_order or self.traits.constant) else None

@@ -1,0 +1,53 @@
+"""The states of curricula, selections and ranges."""
+
+import math
+from typing import Any
+
+from syllabi.core.migrations.format import Format, Stored
+from syllabi.core.migrations.rules import add_later_options
+
+
+def _curriculum_to_2(saved: Stored) -> None:
+    """The first release counted no data and no silence, and Auto had another rule."""
+    tasks, state = saved["tasks"], saved["state"]
+    count = math.prod(map(len, tasks["axes"].values() if "axes" in tasks else [tasks["labels"]]))
+    supply: Stored = {"max_epochs": None, "budget": None, "unit": "rows", "sizes": None}
+    supply.update(relied_on=[], used=[0.0] * count, total=0.0, ran_out=[])
+    saved.setdefault("supply", supply)
+    saved.setdefault("silence", {})
+    saved.setdefault("rung_task", state.get("rung") if tasks["type"] == "ordered" else None)
+    saved["syllabus"] = _without_versions(saved["syllabus"])
+    add_later_options(saved["syllabus"])
+    if {"means", "records", "on_trial"} <= state.keys():
+        _auto_to_2(state, count)
+
+
+def _auto_to_2(state: Stored, count: int) -> None:
+    """Each task keeps its running level, and so its gap. A trial that was under way starts over."""
+    levels, counts = state["means"]["$array"], state["counts"]["$array"]
+    zeros, ones = (state["means"] | {"$array": [value] * count} for value in (0.0, 1.0))
+    state.update(levels=state["means"], best=state.pop("means"), marks=state.pop("records"))
+    state.update(pooled_parts=zeros, pooled_scores=zeros, pooled_costs=zeros, costs=ones)
+    state["recent_errors"] = [[x] * min(int(n), 3) for x, n in zip(levels, counts, strict=True)]
+    state["recent_costs"] = [[] for _ in levels]
+    state.update(lead=min(state["gaps"]["$array"]), aim=min(levels) - 1)
+    state.update(noise=0.0, changes=0, trial=[])
+
+
+def _selection_to_2(saved: Stored) -> None:
+    """Labels were not kept."""
+    saved["selector"] = _without_versions(saved["selector"])
+    saved["labels"] = {"checksum": None, "learned": None}
+
+
+def _without_versions(description: Any) -> Any:
+    if isinstance(description, dict):
+        return {key: _without_versions(x) for key, x in description.items() if key != "$version"}
+    if isinstance(description, list):
+        return list(map(_without_versions, description))
+    return description
+
+
+CURRICULUM = Format(_curriculum_to_2)
+SELECTION = Format(_selection_to_2)
+RANGES = Format()

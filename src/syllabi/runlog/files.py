@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import re
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from syllabi.core.errors import InputError
 
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 
 
@@ -25,13 +25,13 @@ def file_name(label: str) -> str:
 
 
 def as_text(content: bytes) -> str:
-    """A file's text, whether it is in UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    from bs4 import UnicodeDammit
+    """A file's text, whether it is in UTF-8, UTF-16, UTF-32 or Windows-1252. Else none."""
+    from charset_normalizer import from_bytes
 
-    # It tries encodings in order, where statistical detectors misread short files. A file's last
-    # character is ASCII more surely than its first, and shows UTF-16 that has no byte order mark.
-    encodings = [json.detect_encoding(content[-2:]), "cp1252"]
-    return UnicodeDammit(content or b"", user_encodings=encodings).unicode_markup or ""
+    # Among all encodings, short files are misread, and a log's progress bars pass for UTF-16.
+    usual = _WIDE if b"\0" in content else _NARROW
+    found = from_bytes(content, cp_isolation=usual, threshold=100, preemptive_behaviour=False)
+    return str(found.best() or "")
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:

@@ -1,5 +1,7 @@
 """Small logs, and a short way to read them."""
 
+import json
+
 from syllabi.curves.readers.reading import make_request, read_logs
 
 
@@ -26,3 +28,7 @@ def only(*sources, **options):
 
 def by_arm(*sources, **options):
     return {run.syllabus: points(run) for run in read(*sources, **options).runs}
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)

@@ -115,9 +115,57 @@ def test_groups_from_names(tmp_path, layout, by):
 
 def test_environments_are_not_set_against_each_other(tmp_path):
     runs_in(tmp_path, ["a-keys", "a-maze", "b-keys", "b-maze"], env=["keys", "maze"] * 2)
-    with pytest.raises(sy.InputError, match=r"differ in env \(keys and maze\). Give --by env"):
+    for sources in [tmp_path], [f"a={tmp_path}/a*", f"b={tmp_path}/b*"]:
+        curves = read(*sources)
+        assert (curves.labels, list(curves.by_group())) == (["a", "b"], ["keys", "maze"])
+
+
+def test_labelled_arms_are_kept_apart_by_their_folders(tmp_path):
+    runs_in(tmp_path, [f"{e}/{arm}_{n}" for e in ("keys", "maze") for arm in "ab" for n in (1, 2)])
+    assert list(read(f"a={tmp_path}/*/a*", f"b={tmp_path}/*/b*").by_group()) == ["keys", "maze"]
+
+
+def epochs(count):
+    return "epoch,eval_top1\n" + "".join(f"{n},{n / 9}\n" for n in range(count))
+
+
+@pytest.mark.parametrize("told_by", ["config", "name"])
+def test_runs_planned_for_other_lengths_are_finished_and_kept_apart(tmp_path, told_by):
+    for number, (arm, plan) in enumerate([("a", 150), ("a", 300), ("b", 150), ("b", 300)]):
+        folder = f"{arm}_{plan}" if told_by == "name" else f"{arm}/{'wxyz'[number]}"
+        write(tmp_path, {f"{folder}/summary.csv": epochs(plan + 10)})
+        write(tmp_path, {f"{folder}/args.yaml": f"epochs: {plan}"} if told_by == "config" else {})
+    curves = read(f"a={tmp_path}/a*", f"b={tmp_path}/b*")
+    assert {(run.group, run.state) for run in curves.runs} == {
+        ("150", "finished"),
+        ("300", "finished"),
+    }
+
+
+def test_arms_with_plans_of_their_own_are_compared(tmp_path):
+    for arm, plan in ("full", 20), ("pruned", 10):
+        for seed in 0, 1:
+            files = {"summary.csv": epochs(plan), "args.yaml": f"epochs: {plan}"}
+            write(tmp_path / f"{arm}_seed{seed}", files)
+    curves = read(tmp_path)
+    assert (curves.labels, curves.grouped_by) == (["full", "pruned"], None)
+    assert {run.state for run in curves.runs} == {"finished"}
+
+
+@pytest.mark.parametrize("name", ["train{n}", "exp_{letter}"])
+def test_a_runs_own_name_in_its_config_is_no_setting(tmp_path, name):
+    for n, letter in enumerate("abcdefghij"):
+        own = name.format(n=n + 1 if n else "", letter=letter)
+        arguments = f"name: {own}\nseed: {n % 5}\nmosaic: {n // 5}\nsave_dir: runs/{own}\n"
+        write(tmp_path / own, {"results.csv": epochs(3), "args.yaml": arguments})
+    assert arms(tmp_path) == {"mosaic=0": [0, 1, 2, 3, 4], "mosaic=1": [0, 1, 2, 3, 4]}
+
+
+def test_epochs_are_not_set_against_steps(tmp_path):
+    write(tmp_path, {"a.csv": epochs(3), "b.csv": "step,epoch,eval_top1\n50,1,3\n100,2,4\n"})
+    with pytest.raises(sy.InputError, match=r"counts epochs.*counts steps.*--column step="):
         read(tmp_path)
-    assert read(tmp_path, by="env").labels == ["a", "b"]
+    assert points(read(tmp_path, columns={"step": "epoch"}).runs[1]) == {1: 3, 2: 4}
 
 
 def table(seed=lambda world, n: n + 10 * (world == "maze")):
@@ -133,7 +181,7 @@ def table(seed=lambda world, n: n + 10 * (world == "maze")):
 
 def test_a_table_of_two_environments_points_to_its_column(tmp_path):
     write(tmp_path, {"apart.csv": table(), "same.csv": table(lambda _, n: n)})
-    assert "Give --by world" in str(sy.analyse(tmp_path / "apart.csv"))
+    assert read(tmp_path / "apart.csv").grouped_by == "world"
     with pytest.raises(sy.InputError, match=r"second value .* differ in world. Give --by world"):
         read(tmp_path / "same.csv")
     curves = read(tmp_path / "same.csv", by="World")
@@ -183,7 +231,7 @@ def test_a_dataframe_is_read_as_its_csv_is(tmp_path):
     frame = pd.read_csv(io.StringIO(table()))
     for source in frame, frame.set_index(["syllabus", "seed"]), frame.convert_dtypes():
         assert sy.analyse(source, by="world").summary == sy.analyse(tmp_path, by="world").summary
-    with pytest.raises(sy.InputError, match=r"DataFrame, row 3: step .nan. must be"):
+    with pytest.raises(sy.InputError, match=r"DataFrame, row 3: step is missing"):
         read(frame.assign(step=frame.step.where(frame.index != 3)))
 
 
@@ -239,13 +287,13 @@ def test_curves_are_copied_out_but_never_over_a_file_of_the_users(tmp_path):
 def test_the_first_sentence_points_to_a_column_that_was_pooled(tmp_path):
     rows = [
         f"{env},{arm},{seed},{step},{1 / (1 + step * (1 + seed / 9))}"
-        for env, seeds in {"maze": range(3), "keys": range(3, 6)}.items()
+        for env, seeds in {64: range(3), 128: range(3, 6)}.items()
         for arm in ("uniform", "staged")
         for seed in seeds
         for step in range(4)
     ]
-    (tmp_path / "both.csv").write_text("\n".join(["env,syllabus,seed,step,target", *rows]))
-    assert "so give --by env" in sy.analyse(tmp_path / "both.csv", solved_below=0.3).verdict[0]
+    (tmp_path / "both.csv").write_text("\n".join(["width,syllabus,seed,step,target", *rows]))
+    assert "so give --by width" in sy.analyse(tmp_path / "both.csv", solved_below=0.3).verdict[0]
 
 
 FINALS = "method,seed,accuracy\na,0,0.5\na,1,0.6\nb,0,0.7\nb,1,0.8\n"
@@ -263,3 +311,48 @@ def test_tokens_are_the_compute_of_a_log_that_counts_them(tmp_path):
     curves = read(write(tmp_path, {"a.csv": "step,tokens,loss\n1,50,2\n2,120,1\n"}))
     assert (curves.headline_axis, curves.compute_unit) == ("compute", "tokens")
     assert not curves.only_final_scores
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("model,accuracy\na,0.5\na,0.5\nb,0.7\nb,0.8\n", UNSEEDED),
+        (FINALS.replace("method", "system"), SEEDED),
+        (FINALS.replace("seed", "fold"), SEEDED),
+        (
+            "Name,State,_step,accuracy\n"
+            + "".join(f"{arm}-s{n},finished,{9 + n},0.5\n" for arm in "ab" for n in (0, 1)),
+            SEEDED,
+        ),
+    ],
+    ids=["no seeds", "an arm by another name", "folds", "W&B's table of runs"],
+)
+def test_layouts_of_final_scores(tmp_path, content, expected):
+    write(tmp_path, {"finals.csv": content})
+    assert arms(tmp_path / "finals.csv") == expected
+    assert {run.state for run in read(tmp_path / "finals.csv").runs} == {"finished"}
+
+
+def test_final_scores_on_several_data_sets_are_kept_apart(tmp_path):
+    rows = [f"{data},{row}" for data in ("iris", "wine") for row in FINALS.splitlines()[1:]]
+    curves = read(write(tmp_path, {"a.csv": "\n".join(["dataset,model,seed,accuracy", *rows])}))
+    assert (curves.labels, list(curves.by_group())) == (["a", "b"], ["iris", "wine"])
+
+
+@pytest.mark.parametrize("row", ["Total,2,2.6", "b,2,"])
+def test_a_row_of_final_scores_that_is_no_run_is_named(tmp_path, row):
+    write(tmp_path, {"finals.csv": f"{FINALS}{row}\n"})
+    assert arms(tmp_path) == SEEDED
+    assert "line 6" in str(read(tmp_path).notes)
+
+
+def test_a_misspelt_arm_among_final_scores_is_refused(tmp_path):
+    content = FINALS.replace("a,", "plain,") + "b,2,0.9\nplian,2,0.4\n"
+    with pytest.raises(sy.InputError, match=r"line 7: method 'plian' looks like a misspelling"):
+        read(write(tmp_path, {"finals.csv": content}))
+
+
+def test_a_table_that_sums_up_the_logs_beside_it_is_left_out(tmp_path):
+    curves = read(write(tmp_path, {"a.csv": CURVE, "finals.csv": FINALS}))
+    assert curves.labels == ["a"]
+    assert "Left out, as without steps: finals.csv." in curves.notes

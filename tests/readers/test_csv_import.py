@@ -83,11 +83,15 @@ def test_settings_may_be_logged_on_rows_of_their_own_at_uneven_steps(tmp_path):
 
 
 def test_doubtful_labels_are_pointed_out(tmp_path):
-    verdict = read(tmp_path, PLAIN.replace("café", "None") + "Mean,1,1000,1.1").verdict
-    assert verdict[-2:] == [
-        '"none" and "None" are taken to be two syllabuses.',
-        '"Mean" is taken to be a syllabus, though it has one row (line 8).',
-    ]
+    verdict = read(tmp_path, PLAIN.replace("café", "None")).verdict
+    assert '"none" and "None" are taken to be two arms.' in verdict
+
+
+@pytest.mark.parametrize("stray", ["baseline,1,1000,1.1", "Total,6,6000,6.75"])
+def test_a_stray_row_is_named_and_is_no_arm(tmp_path, stray):
+    analysis = read(tmp_path, f"{PLAIN}{stray}\n")
+    assert analysis.summary == read(tmp_path, PLAIN).summary
+    assert "on line 8 is left out" in str(analysis)
 
 
 def test_percentages_are_fractions(tmp_path):
@@ -108,8 +112,7 @@ def test_an_axis_with_gaps_is_not_used(tmp_path):
         (PLAIN + "none,1,500,2.6", r"line 8: target '2.6' is a second value .* step 500.* line 2"),
         ("title\n\n" + PLAIN + "none,1,600,oops", "line 10: target 'oops' is not a number"),
         (PLAIN + '"two\nlines",1,0,1\nnone,1,x,1', "line 10: step 'x'"),
-        (PLAIN + "None.,1,700,2", "line 8: syllabus 'None.' looks like a misspelling .* line 2"),
-        (PLAIN + "Total,6,6000,6.75", "line 8: syllabus 'Total' .* row of totals"),
+        (PLAIN + "None.,1,700,2", "line 8: syllabus 'None.' looks like a misspelling of .none"),
         (PLAIN + "none,1,,2", "line 8: step is missing"),
         (PLAIN + "none,1,-5,2", "line 8: step '-5' must be"),
         (PLAIN + ",1,5,2", "line 8: syllabus is empty"),
@@ -120,10 +123,10 @@ def test_an_axis_with_gaps_is_not_used(tmp_path):
         (HEADER.replace(",", ";") + "\na;1;5;1.250", "line 2: .* could be 1250 or 1.250"),
         (
             f"{HEADER},compute\na,1,1,5,9\na,1,2,5,3",
-            "line 3: compute '3' is less than '9' on line 2",
+            "compute falls.*give a running total",
         ),
         (PLAIN.replace("target", "loss,acc"), "several metrics: 'loss', 'acc'.*--metric 'loss'"),
-        (PLAIN.replace("step", "when"), "no column for step.*--column step=when"),
+        (PLAIN.replace("step", "when"), "differ in when.*--column step=when"),
         (PLAIN.replace("target", "target,Target"), "two columns are called"),
         (HEADER + "".join(f"\n{n},1,0,1" for n in range(201)), "line 202: .* limit of 200"),
         (HEADER, "no scores"),

@@ -3,6 +3,8 @@
 import io
 import json
 import pickle
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -32,7 +34,7 @@ MONITOR = '#{"t_start": 1000.5, "env_id": "Maze-v0"}\nr,l,t\n2.5,10,1.5\n1.5,20,
 
 TABLES = {
     "export.csv": (CHART, {0: 2.5, 1: 1.5}),
-    "history.csv": (HISTORY, {1: 2.5, 3: 1.5}),
+    "history.csv": (HISTORY, {100: 2.5, 400: 1.5}),
     "run-a-tag-val_loss.csv": (DOWNLOAD, {10: 2.5, 20: 1.5}),
     "version_0/metrics.csv": (LIGHTNING, {9: 2.5, 19: 1.5}),
     "training.log": (KERAS, {1: 2.5, 3: 1.5}),
@@ -79,16 +81,12 @@ def test_wandb_runs_may_share_a_name(tmp_path):
     assert [(r.syllabus, points(r)[1]) for r in runs] == [("a", 1), ("a", 2), ("b", 3), ("b", 4)]
 
 
-def test_wandbs_table_of_runs_is_refused(tmp_path):
-    write(tmp_path, {"export.csv": "Name,State,epoch,loss\na,finished,3,0.5\n"})
-    with pytest.raises(InputError, match=r"table of runs.*Export a chart"):
-        read(tmp_path / "export.csv")
-
-
 def test_another_metric_can_be_the_step_or_the_seconds(tmp_path):
-    columns = {"step": "train/global_step", "seconds": "_runtime"}
-    (run,) = read(write(tmp_path, {"history.csv": HISTORY}), columns=columns).runs
-    assert points(run) == {200: 2.5, 400: 1.5}
+    columns = {"step": "_step", "seconds": "loss"}
+    with pytest.raises(InputError, match="loss falls"):
+        read(write(tmp_path, {"history.csv": HISTORY}), columns=columns)
+    (run,) = read(tmp_path, columns={"step": "_step"}).runs
+    assert points(run) == {1: 2.5, 3: 1.5}
     assert run.columns["seconds"].tolist() == [2.5, 4.5]
 
 
@@ -227,3 +225,28 @@ def test_mlflow(tmp_path):
 def test_what_cannot_be_read_says_why(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path, {name: content}))
+
+
+def test_evaluations_with_a_third_axis(tmp_path):
+    np.savez(tmp_path / "evaluations.npz", timesteps=[5, 9], results=[[[1], [2]], [[3], [5]]])
+    assert only(tmp_path) == {5: 1.5, 9: 4}
+
+
+def test_mlflows_database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database:
+        database.executescript("""
+            CREATE TABLE experiments (experiment_id, name, lifecycle_stage);
+            CREATE TABLE runs (run_uuid, name, experiment_id, lifecycle_stage, start_time);
+            CREATE TABLE params (key, value, run_uuid);
+            CREATE TABLE metrics (key, value, timestamp, run_uuid, step, is_nan);
+            INSERT INTO experiments VALUES (1, 'kept', 'active'), (2, 'binned', 'deleted');
+            INSERT INTO runs VALUES ('1', 'a', 1, 'active', 1), ('2', 'b', 1, 'deleted', 2),
+                ('3', 'c', 2, 'active', 3);
+            INSERT INTO params VALUES ('seed', '7', '1');
+            INSERT INTO metrics VALUES ('loss', 1.5, 2, '1', 20, 0), ('loss', 2.5, 1, '1', 10, 0),
+                ('loss', 0, 3, '1', 30, 1), ('loss', 9, 1, '2', 1, 0), ('loss', 9, 1, '3', 1, 0);
+        """)
+    for source in tmp_path, tmp_path / "mlflow.db":
+        (run,) = read(source).runs
+        assert (run.syllabus, run.seed, run.state) == ("a", 7, "diverged")
+        assert points(run) == {10: 2.5, 20: 1.5}

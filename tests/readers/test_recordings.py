@@ -6,6 +6,7 @@ import pytest
 
 import syllabi as sy
 from adapters.loader_helpers import BANDIT, GATED, SCORING, new_loader
+from readers.logs import points, read, write
 from syllabi.adapters.recording import Recorder
 
 
@@ -78,3 +79,20 @@ def test_recordings_in_several_folders_are_held_to_the_same_rule(tmp_path):
     assert arms(folders) == {"a": 1, "b": 1}
     assert sy.analyse(folders).axis == "compute"
     assert sy.analyse(folders | {"c": tmp_path / "c"}).axis == "step"
+
+
+def test_recorded_runs_are_set_beside_an_unchanged_scripts_logs(tmp_path):
+    record(tmp_path / "ours", sy.Uniform())
+    rows = [
+        {"step": n, "eval_error": 2 / n, "eval_loss": 1, "num_input_tokens_seen": 64 * n}
+        for n in (5, 10)
+    ]
+    write(tmp_path, {"plain/trainer_state.json": json.dumps({"log_history": rows})})
+    sources = [tmp_path / "ours", tmp_path / "plain"]
+    curves = read(*sources, metric="eval_error")
+    assert (curves.settings, curves.headline_axis) == (["multi"], "step")
+    assert [points(run, "multi")[10] for run in curves.runs] == pytest.approx([0.1, 0.2])
+    assert len({row.syllabus for row in sy.analyse(sources, metric="eval_error").summary}) == 2
+    assert read(*sources, columns={"target": "eval_error"}).settings == ["target"]
+    with pytest.raises(sy.InputError, match=r"scored by 'error'.*beside 'eval_loss'"):
+        read(*sources, metric="eval_loss")

@@ -27,6 +27,7 @@ def report(
     baseline: str | None = None,
     by: str | None = None,
     column: Repeated = None,
+    pattern: Repeated = None,
     axis: Literal["steps", "compute", "seconds"] | None = None,
     json: bool = False,
     require: Literal["better", "no-worse"] | None = None,
@@ -40,7 +41,7 @@ def report(
     ----------
     paths
         A study's folder, or files, folders and globs of logs: W&B, TensorBoard, Lightning, Hugging
-        Face, Stable-Baselines3, Keras, MLflow or any CSV. LABEL=GLOB names an arm.
+        Face, Stable-Baselines3, Keras, MLflow, any CSV or JSON lines. LABEL=GLOB names an arm.
     out
         Where to write. By default the study's folder, NAME-report beside a lone NAME.csv, or else
         syllabi-report.
@@ -60,6 +61,8 @@ def report(
         A column, setting or part of a name, such as env. Each of its values gets a verdict.
     column
         OURS=YOURS names a column of the log, as in step=tokens. Repeat it for each.
+    pattern
+        Reads free text: a regular expression whose named groups are the step and the metrics.
     axis
         What the arms are given equally. By default compute or tokens if logged, or else steps.
     json
@@ -94,6 +97,7 @@ def report(
         columns=columns,
         metric=metric,
         by=by,
+        pattern=pattern,
         solved_for=solved_for,
         axis=axis,
         require=require,

@@ -47,6 +47,7 @@ def analyse(
     columns: Mapping[str, str] | None = None,
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
+    pattern: str | Sequence[str] | None = None,
     solved_for: int = 1,
     axis: AxisName | None = None,
     require: Requirement | None = None,
@@ -57,7 +58,8 @@ def analyse(
     `source` is a path, a glob, `"LABEL=GLOB"` or a DataFrame, a list of those, or a dict from
     labels to them. `metric` names the score; several stand as the run's tasks. `by` names the
     column, setting or part of a name that gives each run's environment. `columns` maps our column
-    names to the log's, as in `{"step": "tokens"}`.
+    names to the log's, as in `{"step": "tokens"}`. `pattern` reads free text: it is a regular
+    expression whose named groups are the step and the metrics.
 
     A run is solved once its score is strictly below `solved_below` or above `solved_above`, and
     stays there for `solved_for` evaluations. Without a threshold, final scores are compared, and
@@ -68,7 +70,7 @@ def analyse(
     result's `passed` says whether every interval clears the `margin`. That is in the metric's
     units, or with a threshold it is a share of the baseline's time.
     """
-    options = solved_below, solved_above, better, baseline, columns, metric, by
+    options = solved_below, solved_above, better, baseline, columns, metric, by, pattern
     return gather(source, *options, question=Question(solved_for, axis, require, margin)).analysis
 
 
@@ -83,6 +85,7 @@ def write_report(
     columns: Mapping[str, str] | None = None,
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
+    pattern: str | Sequence[str] | None = None,
     solved_for: int = 1,
     axis: AxisName | None = None,
     require: Requirement | None = None,
@@ -95,7 +98,7 @@ def write_report(
     else `syllabi-report`. The runs are also written out as curves.csv. `on_verdict` is called
     with the analysis before the figures are drawn, which takes some seconds.
     """
-    options = solved_below, solved_above, better, baseline, columns, metric, by
+    options = solved_below, solved_above, better, baseline, columns, metric, by, pattern
     evidence = gather(source, *options, question=Question(solved_for, axis, require, margin))
     sources = _listed(source)
     folder = _output_folder(sources, out)
@@ -113,12 +116,13 @@ def gather(
     columns: Mapping[str, str] | None = None,
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
+    pattern: str | Sequence[str] | None = None,
     *,
     question: Question | None = None,
 ) -> Evidence:
     """Read `source` and weigh what it holds."""
     better, solved = criteria.requested_scoring(solved_below, solved_above, better)
-    sources, request = _listed(source), make_request(metric, columns, by)
+    sources, request = _listed(source), make_request(metric, columns, by, pattern)
     path = _lone_path(sources)
     if not (path and holds_runs(path)):
         reading = read_logs(sources, request)

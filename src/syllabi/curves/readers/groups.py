@@ -1,20 +1,40 @@
-"""Finds each run's environment or data set for `--by`, and notices where `--by` is needed."""
+"""Finds each run's environment or data set for `--by`, and notices where groups are needed."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
 
 from syllabi.core.errors import InputError, listing
 from syllabi.curves.readers.log import Log
-from syllabi.curves.readers.spreadsheet import key
+from syllabi.curves.readers.tables.sheet import key
+from syllabi.curves.table import Run
 
 CUT = "\0"  # stands where something was taken out of a name
 USUAL = ("env", "env_id", "env_name", "environment", "game", "dataset", "dataset_name", "task")
+PLANS = {
+    "epochs": ("epochs", "max_epochs", "num_epochs", "n_epochs", "num_train_epochs"),
+    "steps": ("max_steps", "total_steps", "max_iters", "n_timesteps"),
+}
 
 
+@lru_cache(10_000)
 def is_key(name: str, by: str) -> bool:
     """Whether `by` means the setting or column `name`."""
     return key(by) in (key(name), key(name.rpartition(".")[2]))
+
+
+def is_plan(name: str) -> bool:
+    """Whether `name` is a usual word for how long a run is meant to be."""
+    return any(is_key(name, plan) for plans in PLANS.values() for plan in plans)
+
+
+def parts_runs(name: str) -> bool:
+    """Whether runs that differ in this setting are no repeats of each other."""
+    return is_plan(name) or is_usual(name)
 
 
 def is_usual(name: str) -> bool:
@@ -50,13 +70,19 @@ def take(log: Log, name: str, by: str) -> tuple[str, str]:
     return found
 
 
+def differ(setting: str, values: Sequence[str]) -> bool:
+    """Whether the values differ. Plans within a tenth do not, as data may vary with the seed."""
+    lengths = [_length(value) for value in values] if is_plan(setting) else [0]
+    return max(lengths) > 1.1 * min(lengths) if min(lengths) else len(set(values)) > 1
+
+
 def varying(logs: Sequence[Log], names: Sequence[str], keys: Iterable[str]) -> dict[str, list[str]]:
     """Each run's value for those of `keys` that all runs have, and do not agree on."""
     values = {}
     for by in keys:
         found = [find(log, name, by) for log, name in zip(logs, names, strict=True)]
         own = [pair[0] for pair in found if pair and pair[0]]
-        if len(own) == len(logs) and len(set(own)) > 1:
+        if len(own) == len(logs) and differ(by, own):
             values[by] = own
     return values
 
@@ -66,6 +92,37 @@ def crosses(arms: Sequence[str], values: Sequence[str], by: str) -> bool:
     met = defaultdict(set)
     for arm, value in zip(arms, values, strict=True):
         met[value].add(arm)
+    cells, shared = Counter(zip(arms, values, strict=True)), sum(len(m) > 1 for m in met.values())
     # A column that has one run of each arm for each value is only another name for the seed.
-    repeated = max(Counter(zip(arms, values, strict=True)).values()) > 1
-    return (repeated or is_usual(by)) and sum(len(some) > 1 for some in met.values()) > 1
+    repeated, spans = max(cells.values()) > 1, len(cells) > len(set(arms))
+    if parts_runs(by):
+        return (shared > 1 and is_usual(by)) or (spans and (repeated or shared > 0))
+    return repeated and shared > 1
+
+
+def with_plans(logs: Sequence[Log], names: Sequence[str], runs: Sequence[Run]) -> list[Log]:
+    """The logs, as finished where a run got as far as its config, or every name, says it should."""
+    ends = [run.last("step") + np.diff(run.columns["step"][-3:]).max(initial=0) for run in runs]
+    said = [_plan_in_name(name, end) for name, end in zip(names, ends, strict=True)]
+    planned = []
+    for log, end, plan in zip(logs, ends, said, strict=True):
+        keys = PLANS.get(log.counts, ())
+        if all(said) and len(set(said)) > 1 and keys:
+            log = replace(log, config={keys[0]: plan, **log.config})
+        limits = [v for k, v in log.config.items() if any(is_key(k, usual) for usual in keys)]
+        reached = any(0 < _length(limit) <= end for limit in limits)
+        planned.append(
+            replace(log, state="finished") if reached and log.state == "unknown" else log
+        )
+    return planned
+
+
+def _plan_in_name(name: str, end: float) -> str:
+    """The 150 of `vit_150` or the 50k of `log-50k`, if the run ends there or after a cool-down."""
+    words = re.findall(r"(?<![\d.])\d{2,9}[kKM]?(?![\d.])", re.sub(r"(?i)seed\W?_?\d+", "", name))
+    return next((word for word in words if _length(word) <= end <= 1.2 * _length(word)), "")
+
+
+def _length(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d*)?(?:e\+?\d+)?)([kKM]?)", text)
+    return float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2].lower()] if found else 0

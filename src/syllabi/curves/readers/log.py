@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from syllabi.core.scoring import Scoring
-from syllabi.curves.readers.spreadsheet import Sheet
 from syllabi.curves.table import Seed, State
 
-RESTARTED = (
+_RESTARTED = (
     "Steps go back, as after a restart. A later attempt replaces the steps that it repeats, "
     "unless it ends sooner"
 )
+_NUMBERED = "No steps were logged, so the points are numbered from 1"
 
 
 class Series(NamedTuple):
@@ -23,87 +24,107 @@ class Series(NamedTuple):
     steps: np.ndarray
     values: np.ndarray
     notes: tuple[str, ...] = ()  # what was done to it, each a sentence without its full stop
+    times: np.ndarray | None = None  # by the clock, in seconds
+    resumed: tuple[float, ...] = ()  # the first step of each launch after the first
+
+    def noting(self, *notes: str | None) -> "Series":
+        """The same, with those of `notes` that are not empty."""
+        return self._replace(notes=(*self.notes, *filter(None, notes)))
 
 
-Loader = Callable[[Sequence[str]], Mapping[str, Series]]
+Metrics = Mapping[str, Callable[[], Series]]  # read on demand, so unwanted ones cannot fail
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for: `--metric`, `--column` and `--by`."""
+    """What the user asked for: `--metric`, `--column`, `--by` and `--pattern`."""
 
     metrics: Sequence[str] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     by: str | None = None
+    patterns: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """One run. `load` reads some of its `metrics`, so that the rest cost no memory."""
+    """One run."""
 
     path: Path  # what was read
     home: Path  # the folder, or the file less its suffix, whose name stands for the run
-    metrics: Sequence[str]
-    load: Loader
+    metrics: Metrics
     name: str = ""  # its name within `home`, if that holds several runs
     config: Mapping[str, str] = field(default_factory=dict)
-    first_epoch: float | None = None  # where a resumed run gets a log of its own
+    step: str = "step"  # the log's own name for its step
+    counts: Literal["steps", "epochs", "nothing"] = "steps"  # nothing, for a final score
+    state: State = "unknown"
+    damage: str = ""  # what could not be read, as a sentence
     label: str | None = None  # from LABEL=GLOB
-    # The rest is known only to a table of evaluations, or to a recording.
+    # The rest is known only to a table of several runs, or to a recording.
     arm: str | None = None
     seed: Seed | None = None
-    tabular: bool = False  # its steps are already those of --column, and no axis is interpolated
-    state: State = "unknown"
     scoring: Scoring | None = None
     costed: bool | None = None  # whether its compute rests on a cost that it was given
 
-
-def held(path: Path, home: Path, series: Mapping[str, Series], **rest: object) -> Log:
-    """The log of a run that had to be read whole."""
-    return Log(path, home, list(series), lambda names: {n: series[n] for n in names}, **rest)  # type: ignore[arg-type]
-
-
-def by_columns(sheet: Sheet, home: Path, step: str) -> Log:
-    """The log of one run that has a column for each metric, filled in on some rows."""
-
-    def load(names: Sequence[str]) -> dict[str, Series]:
-        numbers = sheet.numbers(step, names)
-        return {name: in_order(numbers[step], numbers[name]) for name in names}
-
-    return Log(sheet.path, home, sheet.numeric, load)
+    @property
+    def shares_home(self) -> bool:
+        """Whether its file or folder may hold other runs too."""
+        return bool(self.name or self.arm or self.seed is not None)
 
 
-def logged(steps: object, values: object, times: object = None) -> Series:
+def held(series: Mapping[str, Series]) -> Metrics:
+    """Metrics that have been read already."""
+    return {name: partial(series.__getitem__, name) for name in series}
+
+
+def logged(steps: Any, values: Any, times: Any = None, launches: Any = None) -> Series:
     """`in_order` for formats with no empty cells, where NaN is a value."""
     numbers = np.asarray(values, float)
     numbers = np.where(np.abs(numbers) < 1e100, numbers, np.inf)
-    return in_order(np.asarray(steps, float), numbers, None if times is None else np.asarray(times))
+    return in_order(np.asarray(steps, float), numbers, times, launches)
 
 
-def in_order(steps: np.ndarray, values: np.ndarray, times: np.ndarray | None = None) -> Series:
+def in_order(
+    steps: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray | None = None,
+    launches: np.ndarray | None = None,
+) -> Series:
     """One curve from points as they were logged, with any restarts. NaN is not a point.
 
-    Of a step logged twice running the first value is kept, because the second tends to come from
-    an evaluation after training, of the best checkpoint.
+    `launches` numbers the process that wrote each point, where that is known, and otherwise
+    `times` gives their order. Of a step logged twice running the first value is kept, because the
+    second tends to come from an evaluation after training, of the best checkpoint.
     """
     rows = np.flatnonzero(np.isfinite(steps) & (steps >= 0) & ~np.isnan(values))
-    if times is not None:
+    if times is not None and launches is None:
         rows = rows[np.lexsort((steps[rows], times[rows]))]
-    steps, values = steps[rows], values[rows]
-    if len(steps) > 1 and not steps.any():
-        note = "No steps were logged, so the points are numbered from 1"
-        return Series(np.arange(1.0, len(steps) + 1), values, (note,))
-    fresh = np.diff(steps, prepend=-1) != 0
-    steps, values = steps[fresh], values[fresh]
-    restarts = np.flatnonzero(np.diff(steps) < 0) + 1
-    if not len(restarts):
-        return Series(steps, values)
-    if times is None and len(np.unique(steps)) == len(steps):  # only sorted some other way
-        return Series(np.sort(steps), values[np.argsort(steps)])
-    ends = steps[np.append(restarts, len(steps)) - 1]
-    stands = np.repeat(
-        ends == np.maximum.accumulate(ends), np.diff([0, *restarts.tolist(), len(steps)])
-    )
-    steps, values = steps[stands], values[stands]
-    lowest_later = np.append(np.minimum.accumulate(steps[::-1])[-2::-1], np.inf)
-    return Series(steps[steps < lowest_later], values[steps < lowest_later], (RESTARTED,))
+    notes: tuple[str, ...] = ()
+    if len(rows) > 1 and not steps[rows].any():
+        steps, notes = np.zeros(len(steps)), (_NUMBERED,)
+        steps[rows] = np.arange(1, len(rows) + 1)
+    gaps = np.diff(steps[rows], prepend=-1)
+    begins = gaps < 0
+    if launches is not None:
+        begins[1:] |= np.diff(launches[rows]) != 0
+    rows, begins = rows[begins | (gaps > 0)], begins[begins | (gaps > 0)]
+    attempts = np.cumsum(begins)
+    if begins.any() and times is None and launches is None:
+        _, first, same = np.unique(steps[rows], return_index=True, return_inverse=True)
+        if (values[rows][first][same] == values[rows]).all():  # only sorted some other way
+            return Series(steps[rows[first]], values[rows[first]])
+    if begins.any():
+        kept = _standing(steps[rows], attempts)
+        notes += (_RESTARTED,) * (not kept.all())
+        rows, attempts = rows[kept], attempts[kept]
+    resumed = tuple(steps[rows[1:][np.diff(attempts) > 0]])
+    return Series(steps[rows], values[rows], notes, None if times is None else times[rows], resumed)
+
+
+def _standing(steps: np.ndarray, attempts: np.ndarray) -> np.ndarray:
+    """Which points are left once each attempt that got as far has replaced what it repeats."""
+    sizes = np.bincount(attempts)
+    ends = steps[np.cumsum(sizes) - 1]
+    furthest = np.append(-1, np.maximum.accumulate(ends)[:-1])
+    stands = ((ends > furthest) | ((ends == furthest) & (sizes > 1)))[attempts]
+    lowest_on = np.minimum.accumulate(np.where(stands, steps, np.inf)[::-1])[::-1]
+    return stands & (steps < np.append(lowest_on[1:], np.inf))

@@ -1,22 +1,38 @@
-"""Settles which of a log's metrics are its scores, and what their names say of their direction."""
+"""What names say: which of a log's metrics are scores, steps or clocks, and which way is better."""
 
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.scoring import SETTINGS, Better
-from syllabi.curves.readers.log import Request
-from syllabi.curves.readers.spreadsheet import key
+from syllabi.curves.readers.log import Log, Request
+from syllabi.curves.readers.tables.sheet import key
 from syllabi.curves.table import COLUMNS
 
 _BOOKKEEPING = re.compile(
     r"\b(epochs?|steps?|timesteps|iter|iterations?|lr|learning rate|grad norm|runtime|timestamp|"
     r"time|timers|seconds|compute|per second|fps|flos|length|len|unnamed|index|tokens|hp metric|"
-    r"seed|episode$)\b"
+    r"seed|episode$|elapsed|wall|updates|percentage|parameters|pid|done)\b"
 )
+# Each in order of preference, and without a prefix such as `train/`.
+STEPS = (
+    *("step", "steps", "global_step", "env_step", "env_steps", "timestep", "timesteps"),
+    *("total_timesteps", "timesteps_total", "num_timesteps", "num_env_steps_sampled_lifetime"),
+    *("current_steps", "num_updates", "iteration", "iter", "update", "training_iteration"),
+    *("epoch", "episode", "round"),
+)
+_CLOCKS = (
+    *("seconds", "runtime", "time_total_s", "time_elapsed", "elapsed_time", "elapsed"),
+    *("time_seconds", "total_time", "wall_time", "wall", "timestamp", "time"),
+)
+_TOKENS = (
+    *("tokens", "num_input_tokens_seen", "num_tokens", "total_tokens", "tokens_seen"),
+    *("consumed_tokens", "n_tokens_seen"),
+)
+_PREFIX = re.compile(r"^(train|trainer|time|timers?|counters?|throughput|valid)[/ ]")
 _HELD_OUT = re.compile(r"\b(val|valid|validation|eval|evaluation|dev|test)\b")
 _LOWER = re.compile(
     r"\b(loss|errors?|err|perplexity|ppl|nll|bpc|bpb|mse|rmse|mae|mape|wer|cer|fid|regret|"
@@ -24,7 +40,7 @@ _LOWER = re.compile(
 )
 _HIGHER = re.compile(
     r"\b(acc|accuracy|rewards?|rew|returns?|success|f1\w*|auc|auroc|precision|recall|bleu|rouge\w*|"
-    r"iou|miou|dice|exact match|psnr|ssim|win rate)\b|^r$"
+    r"acc\d|top\d|chrf\w*|m ap\w*|iou|miou|dice|exact match|psnr|ssim|win rate)\b|^r$"
 )
 
 
@@ -55,14 +71,35 @@ def pick(names: Sequence[str], request: Request) -> Picked:
         for name in names if ours not in request.columns else ():
             if key(name) == ours and name not in taken:
                 roles.setdefault(ours, name)
-    if "compute" not in roles and (tokens := next(filter(counts_tokens, names), None)):
-        roles["compute"] = tokens
+    for ours, usual in ("compute", _TOKENS), ("seconds", _CLOCKS):
+        if found := [name for name in _among(usual, names) if name not in taken]:
+            roles.setdefault(ours, found[0])
     return Picked(roles, tasks)
+
+
+def of(log: Log, request: Request) -> Picked:
+    """`pick` for a log. A recording has no choice of scores."""
+    return pick(list(log.metrics), Request() if log.scoring else request)
+
+
+def steps_among(names: Sequence[str]) -> list[str]:
+    """Those of `names` that count training, best first. W&B's `_step` counts calls to its log."""
+    return sorted(_among(STEPS, names), key=lambda name: name.startswith("_"))
+
+
+def counted_by(step: str | None) -> Literal["steps", "epochs", "nothing"]:
+    """What a step of this name counts."""
+    return "nothing" if not step else "epochs" if _among(["epoch"], [step]) else "steps"
+
+
+def is_clock(name: str) -> bool:
+    """Whether `name` is a usual one for the time so far, or for the time of day."""
+    return bool(_among(_CLOCKS, [name]))
 
 
 def counts_tokens(name: str) -> bool:
     """Whether `name` is a usual one for the tokens trained on so far."""
-    return _words(name).removeprefix("train ") in ("tokens", "num input tokens seen", "num tokens")
+    return bool(_among(_TOKENS, [name]))
 
 
 def settle(offered: Sequence[Sequence[str]], request: Request) -> tuple[Request, list[str]]:
@@ -103,6 +140,18 @@ def direction(names: Iterable[str]) -> set[Better | None]:
         else:
             said.add("lower" if lower else "higher" if higher else None)
     return said
+
+
+def may_be_same(a: str, b: str) -> bool:
+    """False if the names plainly stand for different measures, such as a loss and an accuracy."""
+    found = [_LOWER.search(words) or _HIGHER.search(words) for words in map(_words, (a, b))]
+    return not all(found) or len({match[0][:3] for match in found if match}) == 1
+
+
+def _among(usual: Sequence[str], names: Sequence[str]) -> list[str]:
+    ranks = {key(name): rank for rank, name in enumerate(usual)}
+    bare = {name: key(name) if key(name) in ranks else _PREFIX.sub("", key(name)) for name in names}
+    return sorted((name for name in names if bare[name] in ranks), key=lambda n: ranks[bare[n]])
 
 
 def _match(asked: str, names: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from syllabi.curves.readers import groups
+from syllabi.curves.readers import configs, groups
 from syllabi.curves.readers.log import Log
 from syllabi.curves.table import Seed
 
@@ -25,11 +25,7 @@ _LAUNCH_FOLDER = re.compile(rf"(?<![^/])(version_\d+|{_TIME})(?![^/])")
 _LAUNCH = re.compile(rf"(?<![^/])version_\d+(?![^/])|(?<!\d)({_TIME})(?!\d)")
 _NUMBERED = re.compile(r"(?:(?:^|[-_/ ])(?:run|rep|trial)[-_ ]?|^|[-_/ ])(\d{1,9})$", re.IGNORECASE)
 _GAP = re.compile(rf"[-_,. ]*{groups.CUT}[-_,. ]*")
-_INCIDENTAL = re.compile(
-    r"seed|random_state|(^|[._])(dir|folder|time|timestamp|date|uuid|host|hostname|devices?|gpus?|"
-    r"rank|port|out|output|run_name|run_id|resume|ckpt_path|wandb)($|[._])",
-    re.IGNORECASE,
-)
+_RESUMED = re.compile(r"(^|[-_/. ])(resumed?|restart(ed)?|cont(inued?)?|part)[-_ ]?\d*", re.I)
 
 
 @dataclass(eq=False)
@@ -80,16 +76,19 @@ def names(logs: Sequence[Log]) -> list[str]:
     ]
 
 
-def differing(logs: Sequence[Log], by: str | None = None) -> list[str]:
-    """The settings that all of these logs have, and do not agree on."""
-    return [
-        name
-        for name in logs[0].config
-        if not _INCIDENTAL.search(name)
-        and not (by and groups.is_key(name, by))
-        and all(name in log.config for log in logs)
-        and len({log.config[name] for log in logs}) > 1
-    ]
+def lineage(log: Log) -> tuple[object, ...]:
+    """What the launches of one run have in common, as far as their names and seeds go."""
+    path = "/".join(filter(None, [os.path.abspath(log.home), log.name]))
+    run = _parse(log, path, None)
+    stem = _tidy(_LAUNCH.sub(groups.CUT, _RESUMED.sub("", run.stem)))
+    return log.label, run.seed, log.arm or re.sub(r"[-_/ ]?\d+$", "", stem)
+
+
+def is_launch(name: str) -> bool:
+    """Whether `name` only says when a run was launched, or with which seed."""
+    return bool(
+        _LAUNCH.fullmatch(name) or _SEEDS[0].fullmatch(name) or re.fullmatch(r"[-\d_]{8,}", name)
+    )
 
 
 def _parse(log: Log, name: str, by: str | None) -> Named:
@@ -145,9 +144,9 @@ def _without_launches(runs: list[Named], stems: list[str]) -> list[str]:
 
 def _describe(runs: Sequence[Named], by: str | None) -> list[str]:
     """The settings in which each run differs from the others."""
-    keys = differing([run.log for run in runs], by)
-    if len(runs) > 2 and len({run.seed for run in runs}) == len(runs):
-        # A setting that changes with every seed, such as a path, is no arm.
+    keys = [k for k in configs.differing([r.log for r in runs]) if not groups.is_key(k, by or "")]
+    if len(runs) > 2 and len({run.seed for run in runs}) > 1:
+        # A setting that changes with every run, such as a path, is no arm.
         keys = [k for k in keys if len({run.log.config[k] for run in runs}) < len(runs)]
     told: list[tuple[str, ...]] = [()] * len(runs)
     for name in keys:  # only as many as it takes to tell them apart

@@ -1,7 +1,7 @@
 """Puts logs of any format into one table of curves."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +12,13 @@ import numpy as np
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.phrases import count, quoted, series
-from syllabi.curves.readers import groups, metrics, naming
-from syllabi.curves.readers.log import Log, Request
+from syllabi.curves.readers import configs, groups, joining, metrics, naming
+from syllabi.curves.readers.formats.lines import check_pattern
+from syllabi.curves.readers.log import Log, Request, Series, held
 from syllabi.curves.readers.naming import Named
 from syllabi.curves.readers.scores import as_run
 from syllabi.curves.readers.sources import find_logs
+from syllabi.curves.readers.tables.numerals import looks_numeric
 from syllabi.curves.table import AXES, COLUMNS, Curves, Run, Seed
 from syllabi.runlog.records import MAX_SYLLABUSES
 
@@ -35,11 +37,10 @@ def make_request(
     metric: str | Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
     by: str | None = None,
+    pattern: str | Sequence[str] | None = None,
 ) -> Request:
     """The user's options, checked."""
-    asked = [metric] if isinstance(metric, str) else [] if metric is None else metric
-    if not isinstance(asked, Sequence) or not all(isinstance(m, str) and m for m in asked):
-        raise InputError(f"metric must be a name, or a list of names; got {metric!r:.60}.")
+    asked, patterns = _texts("metric", metric), _texts("pattern", pattern)
     if not (by is None or (isinstance(by, str) and by)):
         raise InputError(f"by must name a column, as in by='env'; got {by!r:.60}.")
     columns = columns or {}
@@ -51,7 +52,7 @@ def make_request(
             raise InputError(f"{error} Ours comes first, as in target=val_loss.")
     if len(asked) == 1 and columns.get("target", asked[0]) != asked[0] and "*" not in asked[0]:
         raise InputError("--metric and --column target= both name the score. Give one of them.")
-    return Request(tuple(asked), dict(columns), by)
+    return Request(asked, dict(columns), by, tuple(map(check_pattern, patterns)))
 
 
 def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading:
@@ -60,22 +61,24 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
     logs, notes = find_logs(sources, request)
     logs, request, more = _with_scores(logs, request)
     notes += more
-    if {True, False} <= {log.costed for log in logs}:
-        logs = [replace(log, metrics=[m for m in log.metrics if m != "compute"]) for log in logs]
-        notes.append("There is no verdict on compute, because only some runs passed a cost.")
-    named = naming.identify(logs, request.by)
-    pooled_over, pooling = (None, []) if request.by else _on_groups(named)
-    notes += _on_naming(named) + pooling
+    logs, request = _beside_recordings(logs, request, notes)
+    logs = _with_like_compute(logs, request, notes)
+    read = {log: as_run(log, request) for log in logs}
+    _check_steps({log: run.last("step") for log, (run, _) in read.items()}, request)
+    planned = groups.with_plans(logs, naming.names(logs), [run for run, _ in read.values()])
+    named, by, pooled_over = _grouped(planned, request.by, notes)
+    notes += _on_naming(named) + [log.damage for log in logs if log.damage]
     scores = _same_scores(named, request)
     runs: dict[tuple[str | None, str, Seed], tuple[Run, Named]] = {}
     remarks = defaultdict(list)
-    for one in named:
+    for one, (run, said) in zip(named, read.values(), strict=True):
         assert one.seed is not None
-        run, said = as_run(one.log, request, one.arm, one.seed)
+        state = one.log.state if run.state == "unknown" else run.state
         seed_from = f"seed from {one.seed_from}" if one.seed_from else "no seed found"
         where = f"{one.log.path}, {quoted(one.log.name)}" if one.log.name else one.log.path
         origin = ". ".join([f"{where}: arm from {one.arm_from}, {seed_from}", *said])
-        run = replace(run, group=one.group, origin=origin)
+        run = replace(run, syllabus=one.arm, seed=one.seed, state=state, group=one.group)
+        run = replace(run, origin=origin)
         key = one.group, one.arm, one.seed
         if key in runs:
             run, one = _relaunched(runs[key], (run, one), notes)
@@ -88,8 +91,8 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
         notes.append(
             f"{remark}." if len(some) == len(named) else f"{remark} ({series(some, most=3)})."
         )
-    curves = _table([run for run, _ in runs.values()], logs, notes, request.by)
-    costs = (metrics.pick(log.metrics, request).roles.get("compute", "") for log in logs)
+    curves = _table([run for run, _ in runs.values()], logs, notes, by)
+    costs = (metrics.of(log, request).roles.get("compute", "") for log in logs)
     if all(map(metrics.counts_tokens, costs)):
         curves = replace(curves, compute_unit="tokens")
     return Reading(
@@ -110,38 +113,105 @@ def read_one_run(
     """The curves of the one run whose logs are in `folder`, in whatever format."""
     request = make_request(metric, columns)
     logs, request, _ = _with_scores(find_logs([folder], request)[0], request)
-    runs = [(as_run(log, request, label, seed)[0], log) for log in logs]
+    runs = [(as_run(log, request)[0], log) for log in logs]
     homes = [log.home for log in logs]
-    if any(log.name or log.arm or log.seed is not None for log in logs) and len(set(homes)) < len(
-        homes
-    ):
+    if any(log.shares_home for log in logs) and len(set(homes)) < len(homes):
         raise InputError(f"{logs[0].path} holds several runs. Have each log to its own folder.")
     # A run that was logged twice, or launched again, counts where it got furthest.
     run, log = max(reversed(runs), key=lambda pair: pair[0].last("step"))
-    return replace(run, origin=str(log.path))
+    return replace(run, syllabus=label, seed=seed, origin=str(log.path))
+
+
+def _texts(option: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else [] if given is None else given
+    if not isinstance(texts, Sequence) or not all(isinstance(t, str) and t for t in texts):
+        raise InputError(f"{option} must be text, or a list of texts; got {given!r:.60}.")
+    return tuple(texts)
 
 
 def _with_scores(logs: list[Log], request: Request) -> tuple[list[Log], Request, list[str]]:
-    """The logs that have the metric, the request with a metric in it, and notes."""
-    request, notes = metrics.settle([log.metrics for log in logs], request)
-    kept = dict.fromkeys(log for log in logs if metrics.pick(log.metrics, request).scores)
-    if not kept:
+    """A log for each run that has the metric, the request with a metric in it, and notes."""
+
+    def scores(log: Log) -> list[str]:
+        return metrics.of(log, request).scores
+
+    # Beside curves, a table without steps only sums them up.
+    curves = [log for log in logs if log.counts != "nothing"]
+    wanted = curves if any(scores(x) if request.metrics else x.metrics for x in curves) else logs
+    theirs = [list(log.metrics) for log in wanted if not log.scoring]
+    request, notes = metrics.settle(theirs, request) if theirs else (request, [])
+    if not (names := next(filter(None, map(scores, wanted)), None)):
         raise InputError("These logs have no scores. Name the metric with --metric.")
-    if lacking := [log for log in logs if log not in kept]:
-        names = dict(zip(logs, naming.names(logs), strict=True))
-        places = [
-            log.path.name if log.path.is_dir() and log.name else names[log] for log in lacking
-        ]
-        notes.append(f"Left out, as without the metric: {series(dict.fromkeys(places), most=5)}.")
-    return list(kept), request, notes
+    unread = held(dict.fromkeys(names, Series(np.empty(0), np.empty(0))))
+    kept = {
+        log: log if scores(log) else replace(log, metrics=unread)
+        for log in wanted
+        if scores(log) or log.damage
+    }
+    places = dict(zip(logs, naming.names(logs), strict=True))
+    for why, some in ("the metric", wanted), ("steps", {*logs} - {*wanted}):
+        lacking = [x.path.name if x.shares_home else places[x] for x in some if x not in kept]
+        if lacking:
+            notes.append(f"Left out, as without {why}: {series(dict.fromkeys(lacking), most=5)}.")
+    return joining.join_resumed(joining.configure([*kept.values()]), request), request, notes
+
+
+def _beside_recordings(
+    logs: list[Log], request: Request, notes: list[str]
+) -> tuple[list[Log], Request]:
+    """Have other logs' metric stand for the score that recorded runs have, if it is the same."""
+    ours, others = [x for x in logs if x.scoring], [x for x in logs if not x.scoring]
+    if not (ours and others and (scoring := ours[0].scoring)):
+        return logs, request
+    picked = metrics.of(others[0], request)
+    if not all(metrics.may_be_same(scoring.metric, name) for name in picked.scores):
+        raise InputError(
+            f"{ours[0].path} was scored by {scoring.metric!r}, so it cannot be set beside "
+            f"{listing(map(repr, picked.scores))}. Give the same measure as --metric."
+        )
+    whole = all("multi" in log.metrics for log in ours) and "target" not in request.columns
+    if whole and (name := picked.roles.get("target")) and request.metrics:
+        request = replace(request, metrics=(), columns={**request.columns, "multi": name})
+        notes.append(
+            f"{name} is set beside the recorded runs' mean over all tasks. If it scores only "
+            f"their last task, give --column target={name} instead."
+        )
+    lacking = [name for name in SETTINGS if name not in metrics.of(others[0], request).roles]
+    lacking = ["target"] if picked.tasks else lacking
+    return [_without(log, *lacking) if log.scoring else log for log in logs], request
+
+
+def _with_like_compute(logs: list[Log], request: Request, notes: list[str]) -> list[Log]:
+    """The logs without compute, if they count it differently."""
+    costs = {log.costed for log in logs if log.scoring} - {None}
+    if len(costs) > 1:
+        notes.append("There is no verdict on compute, because only some runs passed a cost.")
+    mixed = costs and "compute" not in request.columns and not all(log.scoring for log in logs)
+    return [_without(log, "compute") for log in logs] if len(costs) > 1 or mixed else logs
+
+
+def _check_steps(ends: Mapping[Log, float], request: Request) -> None:
+    """Refuse to set epochs against steps. Some logs call their epochs steps, so lengths decide."""
+    epochs, steps = ([log for log in ends if log.counts == unit] for unit in ("epochs", "steps"))
+    if epochs and steps and "step" not in request.columns:
+        a, b = max(epochs, key=ends.__getitem__), max(steps, key=ends.__getitem__)
+        if 2 * ends[a] < ends[b]:
+            raise InputError(
+                f"{a.path} counts epochs, and {b.path} counts steps. Name a count that both have "
+                "with --column step=NAME."
+            )
+
+
+def _without(log: Log, *names: str) -> Log:
+    return replace(log, metrics={k: v for k, v in log.metrics.items() if k not in names})
 
 
 def _same_scores(named: Sequence[Named], request: Request) -> list[str]:
     """The names of all scores, once it is clear that the runs of a group have the same ones."""
     first: dict[str | None, tuple[list[str], Named]] = {}
     names: dict[str, None] = {}
-    for one in named:
-        picked = metrics.pick(one.log.metrics, request)
+    for one in (one for one in named if not one.log.scoring):
+        picked = metrics.of(one.log, request)
         names |= dict.fromkeys(picked.scores)
         own = picked.tasks or [n for n in picked.scores if n.casefold() not in SETTINGS]
         theirs, other = first.setdefault(one.group, (own, one))
@@ -161,7 +231,7 @@ def _on_naming(named: Sequence[Named]) -> list[str]:
         return []
     cure = "say which runs belong together, as in base='runs/base*' new='runs/new*'"
     if len({(one.group, one.arm) for one in guessed}) == len(guessed):
-        keys = naming.differing([one.log for one in guessed])
+        keys = configs.differing([one.log for one in guessed])
         differ = f" Their configs differ in {series(keys, most=5)}." if keys else ""
         return [
             f"No run plainly repeats another, so each is an arm of its own.{differ} "
@@ -172,19 +242,32 @@ def _on_naming(named: Sequence[Named]) -> list[str]:
     return [f"Arms were taken from the runs' {source}. If that is wrong, {cure}."]
 
 
-def _on_groups(named: Sequence[Named]) -> tuple[str | None, list[str]]:
-    """Point to `--by` where several environments are about to be pooled, or set against another."""
-    logs, names = [one.log for one in named], [one.name for one in named]
+def _grouped(
+    logs: Sequence[Log], by: str | None, notes: list[str]
+) -> tuple[list[Named], str | None, str | None]:
+    """The runs, what keeps unlike ones apart, and a column in which pooled runs differ."""
+    named = naming.identify(logs, by)
+    if by:
+        return named, by, None
     told = all(log.arm or log.label for log in logs)
-    keys = dict.fromkeys([*(logs[0].config if logs[0].arm else ()), *groups.USUAL])
-    for by, values in groups.varying(logs, names, keys).items():
-        arms = [one.arm for one in (named if told else naming.identify(logs, by))]
-        if groups.crosses(arms, values, by):
-            differ = f"These runs differ in {by} ({series(dict.fromkeys(values), most=5)})"
-            if not told:
-                raise InputError(f"{differ}. Give --by {by}, or only the logs of one {by}.")
-            return by, [f"{differ}, and are pooled here. Give --by {by} for a verdict on each."]
-    return None, []
+    keys = [*groups.USUAL, *(k for k in logs[0].config if logs[0].arm or groups.is_plan(k))]
+    keys += ["folder", "folder2"] * all(log.label for log in logs)
+    for key, values in groups.varying(logs, [one.name for one in named], keys).items():
+        if any(map(naming.is_launch, values)):
+            continue
+        arms = [one.arm for one in (named if told else naming.identify(logs, key))]
+        if groups.crosses(arms, values, key):
+            differ = f"These runs differ in {key} ({series(dict.fromkeys(values), most=5)})"
+            # A number may be a sweep, and a column that the arms fill unevenly may be an outcome.
+            even = len(set(Counter(zip(arms, values, strict=True)).values())) == 1
+            if not groups.parts_runs(key) and (looks_numeric(values) or not even):
+                notes.append(
+                    f"{differ}, and are pooled here. Give --by {key} for a verdict on each."
+                )
+                return named, None, key
+            notes.append(f"{differ}, so each has a verdict of its own.")
+            return naming.identify(logs, key), key, None
+    return named, None, None
 
 
 def _relaunched(
@@ -192,9 +275,9 @@ def _relaunched(
 ) -> tuple[Run, Named]:
     """Of two launches of one run, the one that got further."""
     (run, a), (_, b) = earlier, later
-    if a.stem != b.stem or a.log.arm or naming.differing([a.log, b.log]):
+    if a.stem != b.stem or a.log.arm or configs.differing([a.log, b.log]):
         keys = groups.varying([a.log, b.log], [a.name, b.name], groups.USUAL)
-        by = next(iter([*keys, *naming.differing([a.log, b.log])]), "folder")
+        by = next(iter([*keys, *configs.differing([a.log, b.log])]), "folder")
         raise InputError(
             f"{a.log.path} and {b.log.path} both hold {quoted(run.syllabus)} with seed {run.seed}. "
             f"Keep them apart with --by {by} or with LABEL=GLOB, or leave one out."

@@ -75,9 +75,14 @@ def recorded_logs(path: Path) -> list[Log]:
             for name in (*SETTINGS, "compute", "seconds")
             if (known := np.isfinite(run.columns[name])).any()
         }
-        facts = {"arm": run.syllabus, "seed": run.seed, "state": run.state, "scoring": scoring}
+        facts: dict[str, Any] = {
+            "arm": run.syllabus,
+            "seed": run.seed,
+            "state": run.state,
+            "scoring": scoring,
+        }
         costed = passed_cost(folder.records[run.syllabus, run.seed])
-        logs.append(held(path, path, series, tabular=True, costed=costed, **facts))
+        logs.append(Log(path, path, held(series), costed=costed, **facts))
     return logs
 
 

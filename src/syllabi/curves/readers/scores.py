@@ -1,34 +1,30 @@
 """Lines up the wanted metrics of one log as a run in the table of curves."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 import numpy as np
 
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.scoring import SETTINGS
 from syllabi.curves.readers import metrics
 from syllabi.curves.readers.log import Log, Request, Series, in_order
-from syllabi.curves.table import AXES, Run, Seed
+from syllabi.curves.readers.tables.sheet import key
+from syllabi.curves.table import AXES, Run
+
+_PAUSE = 600  # seconds: a gap this long, and far longer than the others, is no training
 
 
-def as_run(log: Log, request: Request, arm: str, seed: Seed) -> tuple[Run, list[str]]:
-    """The run, and remarks on what was done to read it."""
-    picked = metrics.pick(log.metrics, request)
-    roles = {ours: name for ours, name in picked.roles.items() if ours in (*AXES, *SETTINGS)}
-    if log.tabular:
-        roles.pop("step", None)
-    for axis in () if log.tabular else AXES:
-        if axis in request.columns and axis not in roles:
-            raise InputError(f"{log.path}: {unknown('metric', request.columns[axis], log.metrics)}")
-    series = log.load(list(dict.fromkeys([*picked.tasks, *roles.values()])))
-    steps = np.unique(np.concatenate([series[name].steps for name in picked.scores]))
+def as_run(log: Log, request: Request) -> tuple[Run, list[str]]:
+    """The run, as yet without an arm or a seed, and remarks on what was done to read it."""
+    picked = metrics.of(log, request)
+    series = {name: log.metrics[name]() for name in picked.scores}
+    steps = np.unique(np.concatenate([one.steps for one in series.values()]))
     tasks = {name: _at(steps, series[name]) for name in picked.tasks}
     columns = {"step": steps}
-    for ours, name in roles.items():
-        totals = ours in AXES and not log.tabular
-        columns[ours] = (_total_at if totals else _at)(steps, series[name])
-        if totals and ours != "step" and (np.diff(columns[ours]) < 0).any():
-            if ours in request.columns:
-                raise InputError(f"{log.path}: {name} falls. For {ours}, give a running total.")
-            del columns[ours]
+    columns |= {s: _at(steps, series[picked.roles[s]]) for s in SETTINGS if s in picked.roles}
+    totals = dict(_totals(log, request, picked, series[picked.scores[0]]))
+    columns |= {axis: _total_at(steps, own) for axis, own in totals.items()}
     if tasks and "multi" not in columns:
         columns["multi"] = np.mean(list(tasks.values()), axis=0)
         if len(steps) and np.isnan(columns["multi"]).all():
@@ -40,7 +36,7 @@ def as_run(log: Log, request: Request, arm: str, seed: Seed) -> tuple[Run, list[
     written, finite = ~np.isnan(scores).all(axis=0), np.isfinite(scores).any(axis=0)
     diverged = written.any() and not finite[written][-1]
     rows = np.flatnonzero(finite)
-    if "step" in roles:  # the new steps may repeat, as epochs do, and then the last value stands
+    if "step" in totals:  # the new steps may repeat, as epochs do, and then the last value stands
         last = np.diff(columns["step"][rows], append=np.inf) != 0
         rows = in_order(columns["step"][rows[last]], rows[last].astype(float)).values.astype(int)
 
@@ -50,13 +46,61 @@ def as_run(log: Log, request: Request, arm: str, seed: Seed) -> tuple[Run, list[
         return np.where(np.isinf(values), np.nan, values)[rows]
 
     run = Run(
-        arm,
-        seed,
-        "diverged" if diverged else log.state,
+        "",
+        "",
+        "unfinished" if log.damage else "diverged" if diverged else log.state,
         {name: kept(columns.get(name)) for name in (*AXES, *SETTINGS)},
         tasks={name: kept(values) for name, values in tasks.items()},
     )
     return run, list(dict.fromkeys(note for one in series.values() for note in one.notes))
+
+
+def _totals(
+    log: Log, request: Request, picked: metrics.Picked, score: Series
+) -> Iterator[tuple[str, Series]]:
+    """The running total for each axis that the log has, other than its own step."""
+    for axis in AXES:
+        asked, name = None if log.scoring else request.columns.get(axis), picked.roles.get(axis)
+        if axis == "step" and (not asked or key(asked) == key(log.step)):
+            continue
+        if asked and not name:
+            raise InputError(f"{log.path}: {unknown('metric', asked, log.metrics)}")
+        if name and (asked or key(name) == axis):
+            total = log.metrics[name]()
+            if not (carried := total if axis == "step" else _carried_on(total, axis)):
+                raise InputError(f"{log.path}: {name} falls. For {axis}, give a running total.")
+            yield axis, carried
+            continue
+        # A name such as `time` may also hold each step's own time, or anything else.
+        found = None
+        if axis == "seconds" and score.times is not None:
+            found = _carried_on(score._replace(values=score.times), axis)
+        elif name:
+            with suppress(InputError):
+                found = _carried_on(log.metrics[name](), axis)
+        if found and len(found.values) and found.values[-1] >= max(1.5 * found.values[0], 1):
+            yield axis, found
+
+
+def _carried_on(readings: Series, axis: str) -> Series | None:
+    """A count or a clock as a total that goes on across launches, unless it often falls.
+
+    What was spent between two launches is not known, and is filled in at the pace around it.
+    """
+    steps, values = (array[np.isfinite(readings.values)] for array in readings[:2])
+    spent, lengths = np.diff(values, prepend=0), np.diff(steps, prepend=0)
+    blank, paces = spent < 0, spent / np.where(lengths, lengths, np.inf)
+    if 4 * blank.sum() > len(steps):
+        return None
+    if axis == "seconds" and len(steps) > 1:
+        paused = (spent > _PAUSE) & (paces > 50 * np.median(paces[1:]))
+        blank |= np.isin(steps, readings.resumed) | paused
+        blank[0] = values[0] > 1e8  # the time of day
+    if not blank.any():
+        return Series(steps, values)
+    known = ~blank & (lengths > 0)
+    pace = np.interp(steps, steps[known], paces[known]) if known.any() else np.nan
+    return Series(steps, np.cumsum(np.where(blank, pace * lengths, spent)))
 
 
 def _at(steps: np.ndarray, series: Series) -> np.ndarray:
@@ -75,4 +119,6 @@ def _total_at(steps: np.ndarray, series: Series) -> np.ndarray:
     if known[0] > 0:
         known, totals = np.append(0, known), np.append(0, totals)
     rate = (totals[-1] - totals[0]) / (known[-1] or 1)
-    return np.interp(steps, known, totals) + rate * np.maximum(steps - known[-1], 0)
+    beyond = np.maximum(steps - known[-1], 0)
+    beyond[beyond > 2 * np.diff(known, prepend=0).max()] = np.nan
+    return np.interp(steps, known, totals) + rate * beyond

@@ -4,7 +4,7 @@ import fnmatch
 import glob
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,43 +12,25 @@ from typing import Any
 
 from syllabi.core.errors import InputError, listing
 from syllabi.curves.phrases import count, quoted
-from syllabi.curves.readers.configs import read_config
-from syllabi.curves.readers.formats import (
-    keras,
-    lightning,
-    long_table,
-    mlflow,
-    sb3,
-    tensorboard,
-    trainer_state,
-    wandb,
-)
-from syllabi.curves.readers.frames import frame_sheet, is_frame
-from syllabi.curves.readers.log import Log, Request, Series
+from syllabi.curves.readers import configs, metrics
+from syllabi.curves.readers.formats import Reader, lines, reader_of
+from syllabi.curves.readers.formats.table import KEYS, has_runs, read_table
+from syllabi.curves.readers.joining import merge
+from syllabi.curves.readers.log import Log, Request
 from syllabi.curves.readers.run_folder import holds_runs, recorded_logs
-from syllabi.curves.readers.spreadsheet import Sheet, open_sheet
+from syllabi.curves.readers.spreadsheet import open_sheet, read_text
+from syllabi.curves.readers.tables.numerals import looks_numeric
+from syllabi.curves.readers.tables.sheet import Sheet, frame_sheet, is_frame
 from syllabi.curves.table import COLUMNS
 
 MAX_FILES = 1_000_000
 
-# These claim a file by its name, and get all the files that they claim at once.
-_BY_NAME = (
-    (mlflow.is_run, mlflow.read),
-    (trainer_state.is_state, trainer_state.read),
-    (sb3.is_evaluations, sb3.read_evaluations),
-    (tensorboard.is_events, tensorboard.read_events),
-    (tensorboard.is_json, tensorboard.read_json),
-)
-# These look at a CSV's header in turn, and give None unless it is theirs.
-_BY_HEADER = (
-    wandb.read_chart,
-    wandb.read_history,
-    tensorboard.read_csv,
-    sb3.read_progress,
-    lightning.read,
-    keras.read,
-)
-_HEADINGS = (*long_table.HEADINGS, "wall time", "value", "r", "l", "t", "time/total_timesteps")
+_TABLES = (".csv", ".tsv")
+_TEXTS = (".jsonl", ".ndjson", ".json", ".log", ".txt")
+_PRINTED = re.compile(r".*\.(out|err|o\d+)|(std)?out(put)?(\.log|\.txt)?|log")
+_PAGE = "report.html"
+_KEYS = [heading for usual in KEYS.values() for heading in usual]
+_HEADINGS = (*COLUMNS, *_KEYS, *metrics.STEPS, "time/total_timesteps", "value", "r", "l", "t")
 
 
 def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list[str]]:
@@ -94,19 +76,34 @@ def given_paths(sources: Sequence[Any]) -> list[Path]:
 
 
 def _read_sources(sources: Sequence[Any], request: Request, notes: list[str]) -> list[Log]:
-    logs, paths = list[Log](), list[Path]()
-    for source in sources:
-        if isinstance(source, Sheet):
-            logs += _read_sheet(source, request)
-        elif found := _expand(source):
-            paths += found
-        else:
+    paths = list[Path]()
+    for source in (source for source in sources if not isinstance(source, Sheet)):
+        if not (found := _expand(source)):
             raise InputError(f"There is no {source}. Give log files, or folders that hold them.")
-    files = {os.path.abspath(file): (file, file == path) for path in paths for file in _walk(path)}
-    logs += _read_files(dict(files.values()), request, notes)
-    if paths and not logs:
-        raise _no_logs(paths)
+        paths += found
+    files = {os.path.abspath(file): file for path in paths for file in _walk(path)}
+    logs, passed = _read_files([*files.values()], {*paths}, request)
+    if paths and not any(log.metrics or log.damage for log in logs):
+        why = "".join(f" {reason}" for reason in _reasons(passed, most=5))
+        raise InputError(f"{listing(paths, most=3)} holds no runs.{why}")
+    # Other files beside logs are nothing odd, unless they look like logs themselves.
+    odd = {p: why for p, why in passed.items() if p.is_dir() or p.suffix in (*_TABLES, ".jsonl")}
+    notes += (f"Not read: {reason}" for reason in _reasons(odd, most=3))
+    for sheet in (source for source in sources if isinstance(source, Sheet)):
+        reader = _reader(sheet, request)
+        logs += reader([sheet], request) if reader else read_table(sheet, request)
     return logs
+
+
+def _reasons(passed: Mapping[Path, str], most: int) -> list[str]:
+    """Why files were passed over, once for all that have one reason."""
+    alike = defaultdict(list)
+    for path, why in passed.items():
+        alike[why.replace(str(path), "", 1)].append(path)
+    return [
+        f"{listing(paths, most)}{': each' * (len(paths) > 1 and why[0] == ' ')}{why}"
+        for why, paths in list(alike.items())[:most]
+    ]
 
 
 def _is_named(name: str, source: Any) -> bool:
@@ -115,8 +112,8 @@ def _is_named(name: str, source: Any) -> bool:
 
 def _identity(log: Log) -> object:
     """What is the same when two sources give one run."""
-    within = log.name or log.arm or log.seed is not None or not log.path.exists()
-    return log.load if within else os.path.abspath(log.home)
+    within = log.shares_home or not log.path.exists()
+    return id(log.metrics) if within else os.path.abspath(log.home)
 
 
 def _labelled(source: Any) -> tuple[str | None, Any]:
@@ -149,10 +146,11 @@ def _walk(top: Path) -> Iterator[Path]:
     seen, total = set(), 0
     for name, inner, files in os.walk(top, followlinks=True):
         folder, real = Path(name), os.path.realpath(name)
-        ours = holds_runs(folder) or (folder != top and {"report.html", "summary.csv"} <= {*files})
-        if real in seen or ours or mlflow.is_run(folder):
+        report = folder != top and {_PAGE, "summary.csv"} <= {*files}
+        whole = holds_runs(folder) or reader_of(folder)
+        if real in seen or report or whole:
             inner.clear()
-            yield from [folder] * mlflow.is_run(folder)
+            yield from [folder] if whole and real not in seen else []
             continue
         seen.add(real)
         if (total := total + len(files)) > MAX_FILES:
@@ -161,121 +159,80 @@ def _walk(top: Path) -> Iterator[Path]:
         yield from (folder / n for n in sorted(files, key=_natural) if not n.startswith("."))
 
 
-def _read_files(files: Mapping[Path, bool], request: Request, notes: list[str]) -> list[Log]:
-    """The logs among `files`, each of which was either named outright or found in a folder."""
-    claimed = defaultdict(list)
-    logs, monitors, unread = list[Log](), list[Sheet](), list[Path]()
-    for path, named in files.items():
-        if reader := next((read for claims, read in _BY_NAME if claims(path)), None):
+def _read_files(
+    files: Sequence[Path], named: set[Path], request: Request
+) -> tuple[list[Log], dict[Path, str]]:
+    """The logs among `files`, and why each of the others was passed over."""
+    claimed: dict[Reader, list[Path | Sheet]] = defaultdict(list)
+    logs, passed = list[Log](), dict[Path, str]()
+    for path in files:
+        if reader := reader_of(path):
             claimed[reader].append(path)
-        elif path.is_dir():
+        elif path.is_dir() and path in named:
             logs += recorded_logs(path)
-        elif path.name == "hparams.yaml":
-            logs += lightning.failed_launch(path)
-        elif path.name == "mlflow.db":
-            notes.append(mlflow.DATABASE.format(path))
-        elif (
-            path.suffix.lower() in (".csv", ".tsv", ".log")
-            or (named and len(files) == 1)
-            or (named and path.suffix == ".txt")
-        ):
-            strict = named and (len(files) == 1 or path.suffix.lower() == ".csv")
-            sheet = _open(path, request, strict)
-            if sheet and not sheet.find("syllabus") and sb3.is_monitor(sheet):
-                monitors.append(sheet)
-            elif sheet and (found := _read_sheet(sheet, request, strict)):
-                logs += found
-            elif path.suffix != ".log" and not path.with_name("report.html").exists():
-                unread.append(path)
-    if unread:
-        notes.append(f"Not read, as empty or with no column of steps: {listing(unread, most=3)}.")
-    for reader, paths in claimed.items():
-        logs += reader(paths)
-    return lightning.join_resumed(_merge(logs + sb3.read_monitors(monitors)))
+        elif path.is_dir():
+            passed[path] = f"{path} holds a study or recorded runs. Did you mean {path}?"
+        elif path in named or not (path.match("summary*") and (path.parent / _PAGE).exists()):
+            # A fault is an error in what is surely a log. Any other file is passed over.
+            sure = path in named and (len(files) == 1 or path.suffix.lower() in _TABLES)
+            try:
+                sheet = _open(path, path in named, request)
+                if reader := _reader(sheet, request):
+                    claimed[reader].append(sheet)
+                    continue
+                sure = sure or bool(metrics.steps_among(sheet.header) and not _is_printed(path))
+                logs += read_table(sheet, request)
+            except InputError as error:
+                if sure:
+                    raise
+                passed[path] = str(error)
+    for reader, some in claimed.items():
+        logs += reader(some, request)
+    # What a run printed only repeats its logs, if it has any.
+    proper = [log for log in logs if log.path in named or not _is_printed(log.path)]
+    return merge(
+        proper if any(log.metrics for log in proper) and not request.patterns else logs
+    ), passed
 
 
-def _open(path: Path, request: Request, strict: bool) -> Sheet | None:
-    asked = [*COLUMNS, *request.columns.values()]
-    try:
-        return open_sheet(path, asked, [*_HEADINGS, *request.metrics])
-    except InputError:
-        if strict:
-            raise
-        return None
+def _is_printed(path: Path) -> bool:
+    return bool(_PRINTED.fullmatch(path.name))
 
 
-def _read_sheet(sheet: Sheet, request: Request, strict: bool = True) -> list[Log]:
-    if wandb.is_runs_table(sheet) and not sheet.find("syllabus") and not request.columns:
-        if strict:
-            raise InputError(wandb.RUNS_TABLE.format(sheet.path))
-        return []
-    for read in () if long_table.has_runs(sheet, request) else _BY_HEADER:
-        if logs := read(sheet):
-            return logs
-    return long_table.read(sheet, request, strict)
-
-
-def _merge(logs: list[Log]) -> list[Log]:
-    """Make one log of a run that was logged in several ways, and give each log its config."""
-    homes = defaultdict(list)
-    for log in logs:
-        alone = log.name or log.arm or log.seed is not None
-        homes[log if alone else log.home].append(log)
-    below = defaultdict(list)
-    for home in homes:
-        if isinstance(home, Path) and (
-            outer := next((p for p in home.parents if p in homes), None)
-        ):
-            below[outer].append(home)
-    for outer, inner in sorted(below.items(), reverse=True):
-        # What lies within a run's folder is the same run, unless it is more logs of one kind.
-        kinds = [_kind(log) for home in (outer, *inner) for log in homes[home]]
-        if len(set(kinds)) == len(kinds):
-            homes[outer] += [log for home in inner for log in homes.pop(home)]
-    runs = [_joined(some) for some in homes.values()]
-    # A folder's config files say nothing of one run, if it holds several.
-    folders = [log.home if log.home.is_dir() else log.path.parent for log in runs]
-    sizes = Counter(folders)
-    return [
-        replace(log, config=read_config(folder) | dict(log.config))
-        if sizes[folder] == 1 and not (log.arm or log.name)
-        else log
-        for log, folder in zip(runs, folders, strict=True)
-    ]
-
-
-def _kind(log: Log) -> object:
-    return "events" if tensorboard.is_events(log.path) else tuple(log.metrics)
-
-
-def _joined(logs: list[Log]) -> Log:
-    """One log with the metrics of all. Where two have a metric, the first gives it."""
-    first = logs[0]
-    if len(logs) == 1:
-        return first
-    owner = {name: log for log in reversed(logs) for name in log.metrics}
-
-    def load(names: Sequence[str]) -> dict[str, Series]:
-        shares = [(log, [name for name in names if owner[name] is log]) for log in logs]
-        return {k: v for log, own in shares if own for k, v in log.load(own).items()}
-
-    folder = first.home if first.home.is_dir() else first.path.parent
-    config = {k: v for log in logs for k, v in log.config.items()}
-    metrics = list(dict.fromkeys(name for log in logs for name in log.metrics))
-    epoch = next((log.first_epoch for log in logs if log.first_epoch is not None), None)
-    first = replace(first, first_epoch=epoch)
-    return replace(first, path=folder, metrics=metrics, load=load, config=config, tabular=False)
-
-
-def _no_logs(paths: Sequence[Path]) -> InputError:
-    inner = [child for path in paths for child in sorted(path.glob("*/")) if holds_runs(child)]
-    if inner:
-        return InputError(f"{paths[0]} holds no runs of its own. Did you mean {inner[0]}?")
-    if any((path / "mlflow.db").exists() or path.name == "mlflow.db" for path in paths):
-        return InputError(mlflow.DATABASE.format("mlflow.db"))
-    return InputError(
-        f"{listing(paths, most=3)} holds no runs. Give a study's folder, CSV files with a column "
-        "of steps, or the logs of W&B, TensorBoard, Lightning, Hugging Face's Trainer, "
-        "Stable-Baselines3, Keras or MLflow. For a layout of your own, "
-        "give syllabi.write_report a DataFrame."
+def _open(path: Path, named: bool, request: Request) -> Sheet:
+    """The table in a file of text, if it has a step or says which run each row is from."""
+    suffix = path.suffix.lower()
+    usual = suffix in _TABLES or (suffix in _TEXTS and path.stem not in configs.NAMES)
+    if not (named or usual or _is_printed(path)):
+        raise InputError(f"{path} is not named like a log. Give such a file by its own path.")
+    text = read_text(path)
+    if request.patterns:
+        return lines.matches(path, text, request.patterns)
+    labels = [*_KEYS, *filter(None, [request.by, *map(request.columns.get, KEYS)])]
+    known = [*_HEADINGS, *labels, *request.columns.values(), *request.metrics]
+    sheet = open_sheet(path, text, known, labels)
+    if suffix in _TABLES:
+        if named or _is_log(sheet, request):
+            return sheet
+    elif _is_log(sheet, request) and not any(looks_numeric([h]) for h in sheet.header if h):
+        return sheet
+    else:
+        sheet = lines.objects(path, text)
+        # One object in a folder's JSON file is a summary or a config.
+        if _is_log(sheet, request) and (named or suffix != ".json" or len(sheet.rows) > 1):
+            return sheet
+    raise InputError(
+        f"{path} has no table or JSON lines with a step, an arm or a seed. Name the step with "
+        f"--column step=NAME, or read free text with {lines.EXAMPLE}."
     )
+
+
+def _is_log(sheet: Sheet, request: Request) -> bool:
+    asked = map(sheet.find, request.columns.values())
+    found = metrics.steps_among(sheet.header) or any(asked) or has_runs(sheet, request)
+    return len(sheet.header) > 1 and bool(found or reader_of(sheet))
+
+
+def _reader(sheet: Sheet, request: Request) -> Reader | None:
+    """The reader for one tool's CSV file, if this is one."""
+    return reader_of(sheet) if sheet.delimiter and not has_runs(sheet, request) else None

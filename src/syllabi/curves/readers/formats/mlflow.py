@@ -1,40 +1,72 @@
-"""MLflow's file store: `mlruns/EXPERIMENT/RUN_ID/`."""
+"""MLflow: its database, `mlflow.db`, and its file store, `mlruns/EXPERIMENT/RUN_ID/`."""
 
 import re
-from collections.abc import Mapping, Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from syllabi.core.errors import InputError
-from syllabi.curves.readers.log import Log, Series, logged
-from syllabi.curves.readers.spreadsheet import read_text
+from syllabi.curves.readers.formats import reads
+from syllabi.curves.readers.log import Log, Request, Series, logged
+from syllabi.curves.readers.spreadsheet import CUT_SHORT, read_text
+from syllabi.curves.readers.tables.numerals import is_cut
 from syllabi.runlog.files import as_text
 
-DATABASE = (
-    "{} is MLflow's database, which is not read. Put the rows of its get_metric_history() in a "
-    "DataFrame or a CSV file."
-)
+_RUNS = """
+    SELECT run_uuid, runs.name, experiments.name FROM runs JOIN experiments USING (experiment_id)
+    WHERE 'deleted' NOT IN (runs.lifecycle_stage, experiments.lifecycle_stage) ORDER BY start_time
+"""
+# A NaN is stored as 0, with a flag.
+_POINTS = """
+    SELECT timestamp, CASE WHEN is_nan THEN NULL ELSE value END, step FROM metrics
+    WHERE run_uuid = ? AND key = ?
+"""
 
 
-def is_run(path: Path) -> bool:
-    """Whether this is the folder of one run."""
+@reads(Path, lambda path: "ml" in path.stem.lower() and path.suffix in (".db", ".sqlite"))
+def read_databases(paths: Sequence[Path], _: Request) -> Iterator[Log]:
+    """The runs that have not been deleted. The database is never written to."""
+    for path in paths:
+        for run, name, experiment in _query(path, _RUNS):
+            names = _query(path, "SELECT DISTINCT key FROM metrics WHERE run_uuid = ?", run)
+            series = {metric: partial(_stored, path, run, metric) for (metric,) in names}
+            config = dict(_query(path, "SELECT key, value FROM params WHERE run_uuid = ?", run))
+            home = path.with_suffix("") / experiment.strip("/")
+            yield Log(path, home, series, name or run[:8], config)
+
+
+def _is_run(path: Path) -> bool:
     named = re.fullmatch(r"[0-9a-f]{32}", path.name) or (path / "tags/mlflow.runName").is_file()
     return bool(named) and any((path / part).is_dir() for part in ("metrics", "params", "tags"))
 
 
-def read(folders: Sequence[Path]) -> list[Log]:
+@reads(Path, _is_run)
+def read_folders(folders: Sequence[Path], _: Request) -> Iterator[Log]:
     """The runs that have not been deleted."""
-    logs = []
     for folder in folders:
         if re.search(r"^lifecycle_stage:\W*deleted", _text(folder / "meta.yaml"), re.MULTILINE):
             continue
-        files = _files(folder / "metrics")
+        series = {name: partial(_filed, path) for name, path in _files(folder / "metrics").items()}
         name = _text(folder / "tags/mlflow.runName") or folder.name[:8]
         config = {key: _text(path) for key, path in _files(folder / "params").items()}
-        logs.append(Log(folder, folder.parent, list(files), partial(_load, files), name, config))
-    return logs
+        yield Log(folder, folder.parent, series, name, config)
+
+
+def _query(path: Path, sql: str, *values: str) -> list[Any]:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            return database.execute(sql, values).fetchall()
+    except sqlite3.Error as error:
+        raise InputError(f"{path} cannot be read as MLflow's database: {error}.") from None
+
+
+def _stored(path: Path, run: str, metric: str) -> Series:
+    return _series(_query(path, _POINTS, run, metric))
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -46,14 +78,17 @@ def _text(path: Path) -> str:
     return as_text(path.read_bytes()).strip() if path.is_file() else ""
 
 
-def _load(files: Mapping[str, Path], names: Sequence[str]) -> dict[str, Series]:
-    return {name: _metric(files[name]) for name in names}
-
-
-def _metric(path: Path) -> Series:
+def _filed(path: Path) -> Series:
     """Each line is a time, a value and, but for old ones, a step. A data set may follow."""
-    lines = read_text(path).splitlines() if path.stat().st_size else []
-    points: list[float] = []
+    lines = (read_text(path) if path.stat().st_size else "").split("\n")
+    points, note = list[float](), ""
+    *above, last = (line.split() for line in lines[-4:])
+    if (
+        last
+        and above
+        and (len(last) < len(above[-1]) or is_cut(last[-1], [a[-1] for a in above if a]))
+    ):
+        note = f"{CUT_SHORT}: {lines.pop()!r:.60}"
     for number, line in enumerate(lines, start=1):
         if fields := line.split():
             try:
@@ -63,5 +98,9 @@ def _metric(path: Path) -> Series:
                     f"{path}, line {number}: {line!r:.60} is not a time, a value and a step. "
                     "Correct it, or delete the line."
                 ) from None
-    times, values, steps = np.array(points).reshape(-1, 3).T
-    return logged(steps, values, times)
+    return _series(points).noting(note)
+
+
+def _series(points: Sequence[Any]) -> Series:
+    milliseconds, values, steps = np.array(points, float).reshape(-1, 3).T
+    return logged(steps, values, milliseconds / 1_000)

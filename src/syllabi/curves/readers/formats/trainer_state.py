@@ -1,74 +1,89 @@
 """Hugging Face's Trainer: `trainer_state.json`."""
 
-import itertools
 import json
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from syllabi.core.errors import InputError
-from syllabi.curves.readers.log import Log, Series, held, logged
+from syllabi.curves.readers.formats import reads
+from syllabi.curves.readers.formats.table import home_of, read_table
+from syllabi.curves.readers.log import Log, Request
 from syllabi.curves.readers.spreadsheet import read_text
+from syllabi.curves.readers.tables.sheet import records_sheet
 
-_CHECKPOINT = re.compile(r"checkpoint-(\d+)")
-_NUMBER = re.compile(r"-?(\d+\.?\d*(e[-+]?\d+)?|nan|inf)|(?-i:None)", re.IGNORECASE)
-
-
-def is_state(path: Path) -> bool:
-    """Whether this is a Trainer's state, or a renamed copy of one."""
-    return "trainer_state" in path.name and path.suffix.lower() == ".json"
+_CHECKPOINT = re.compile(r"checkpoint-\d+")
+_SAME_TIME = 2  # seconds: files this close were copied together, so their times say nothing
 
 
-def read(paths: Sequence[Path]) -> list[Log]:
-    """Each checkpoint repeats the history before it, so only a run's latest is read."""
-    latest: dict[Path, tuple[int, Path]] = {}
-    closing: dict[Path, Path] = {}
+class _State(NamedTuple):
+    path: Path
+    entries: list[dict[str, Any]]
+    trained: int  # how many entries come before the one that closes training
+    plan: Any  # its max_steps
+    finished: bool
+
+
+@reads(Path, lambda path: "trainer_state" in path.name and path.suffix.lower() == ".json")
+def read(paths: Sequence[Path], request: Request) -> Iterator[Log]:
+    """A run is an output folder. Each checkpoint in it repeats the history before it."""
+    runs = defaultdict(list)
     for path in paths:
-        if found := _CHECKPOINT.fullmatch(path.parent.name):
-            own = int(found[1]), path
-            latest[path.parent.parent] = max(latest.get(path.parent.parent, own), own)
-        else:
-            closing[path.parent if path.stem == "trainer_state" else path.with_suffix("")] = path
-    logs = []
-    for home in dict.fromkeys([*closing, *latest]):
-        step, path = latest.get(home, (0, home))
-        steps, entries = _history(closing[home]) if home in closing else (np.empty(0), [])
-        # The output folder's own state is stale if the run was resumed and has gone further.
-        if home in closing and steps.max(initial=0) >= step:
-            path = closing[home]
-        else:
-            steps, entries = _history(path)
-        logs.append(held(path, home, dict(_series(steps, entries))))
-    return logs
+        home = home_of(path)
+        runs[home.parent if _CHECKPOINT.fullmatch(home.name) else home].append(path)
+    for home, own in runs.items():
+        state, *stale = _launches(own)
+        note = f"An earlier launch's state is left out: {stale[0].path}" if stale else ""
+        # The closing entry has means over the whole run, which are no points on a curve.
+        records = {n: e for n, e in enumerate(state.entries, 1) if not _is_closing(e)}
+        sheet = records_sheet(state.path, records, unit="entry", notes={"": note})
+        config = {"max_steps": str(state.plan)} if state.plan else {}
+        for log in read_table(sheet, request) if records else ():
+            log = replace(log, home=home, config=config)
+            yield replace(log, state="finished") if state.finished else log
 
 
-def _history(path: Path) -> tuple[np.ndarray, list[dict[str, Any]]]:
+def _launches(paths: Sequence[Path]) -> list[_State]:
+    """The furthest state of each launch into one folder, with the newest launch first."""
+
+    def leads_to(a: _State, b: _State) -> bool:
+        return a.entries[: a.trained] == b.entries[: a.trained] and len(a.entries) <= len(b.entries)
+
+    heads: list[_State] = []
+    for state in map(_load, paths):
+        if not any(leads_to(state, head) for head in heads):
+            heads = [state, *(head for head in heads if not leads_to(head, state))]
+    newest = max(head.path.stat().st_mtime for head in heads)
+
+    def age(state: _State) -> tuple[object, ...]:
+        older = newest - state.path.stat().st_mtime
+        # Had a longer launch come later, it would have overwritten the shorter's checkpoints.
+        depth = len(state.path.parts)
+        return older * (older > _SAME_TIME), not state.finished, depth, len(state.entries)
+
+    return sorted(heads, key=age)
+
+
+def _load(path: Path) -> _State:
     text = read_text(path)
     try:
-        # The closing entry has means over the whole run, which are no points on a curve.
-        entries = [e for e in json.loads(text)["log_history"] if "train_runtime" not in e]
-        return np.array([entry.pop("step") for entry in entries], float), entries
+        state = json.loads(text, parse_constant=lambda _: math.inf)
+        entries, plan = state["log_history"], state.get("max_steps")
+        steps = [entry["step"] for entry in entries]
+        closing = [n for n, e in enumerate(entries) if _is_closing(e)]
+        finished = bool(closing) or 0 < (plan or 0) <= max([state.get("global_step", 0), *steps])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = error if isinstance(error, json.JSONDecodeError) else repr(error)
         raise InputError(
             f"{path} is not a Trainer's state ({cause}). Give an earlier checkpoint's instead."
         ) from None
+    return _State(path, entries, min(closing, default=len(entries)), plan, finished)
 
 
-def _series(
-    steps: np.ndarray, entries: Sequence[Mapping[str, Any]], prefix: str = ""
-) -> Iterator[tuple[str, Series]]:
-    for name in dict.fromkeys(itertools.chain.from_iterable(entries)):
-        rows = [row for row, entry in enumerate(entries) if name in entry]
-        values = [entries[row][name] for row in rows]
-        if (kinds := set(map(type, values))) == {dict}:
-            yield from _series(steps[rows], values, f"{prefix}{name}/")
-            continue
-        if not kinds <= {int, float}:
-            rows = [row for row in rows if _NUMBER.fullmatch(str(entries[row][name]))]
-            values = [str(entries[row][name]).replace("None", "nan") for row in rows]
-        if rows:
-            yield prefix + name, logged(steps[rows], values)
+def _is_closing(entry: dict[str, Any]) -> bool:
+    """With tokens counted, other entries have `train_runtime` too."""
+    return "train_runtime" in entry and ("train_loss" in entry or "total_flos" in entry)

@@ -2,79 +2,65 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
-from syllabi.curves.readers.log import Log, Series, by_columns, in_order
-from syllabi.curves.readers.spreadsheet import Sheet
+from syllabi.curves.readers import metrics
+from syllabi.curves.readers.formats import reads
+from syllabi.curves.readers.formats.table import read_table
+from syllabi.curves.readers.log import Log, Request
+from syllabi.curves.readers.tables.sheet import Sheet
 
-RUNS_TABLE = (
-    "{} is W&B's table of runs, which has no curves. Export a chart's data instead, or save each "
-    "run's scan_history() as CSV."
-)
 _AVERAGED = (
     "W&B exported means over grouped runs or nearby steps, not single values. To compare seeds, "
     "turn grouping off and export again"
 )
+_BOUND = re.compile(r" - .*__(MIN|MAX)$", re.IGNORECASE)
 
 
-def is_runs_table(sheet: Sheet) -> bool:
-    """Whether this is the export that has a row for each run."""
-    return {"Name", "State"} <= set(sheet.header)
-
-
-def read_chart(sheet: Sheet) -> list[Log] | None:
-    """The x axis, and then `RUN - METRIC` with its `__MIN` and `__MAX` for each run and metric."""
-    bounds = [h for h in sheet.header if re.search(r" - .*__(MIN|MAX)$", h, re.IGNORECASE)]
-    drawn = {h for h in sheet.header if " - " in h and h not in bounds}
+def _x_axis(sheet: Sheet) -> str | None:
+    """The heading of a chart's x axis, if this is a chart."""
     rest = [h for h in sheet.header if h and " - " not in h and not h.startswith("Unnamed: ")]
-    if not (drawn and rest) or (len(rest) > 1 and not bounds):
-        return None
-    step = sheet.find("Step") or rest[0]
-    runs: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
-    for position, heading in enumerate(sheet.header):
-        if heading in drawn:
-            name, _, metric = heading.rpartition(" - ")
-            namesakes = sheet.header[:position].count(heading)  # runs may share a name
-            runs[name, namesakes][metric] = position
-    numbered = replace(sheet, header=_unique(sheet.header))
-
-    def minimum(position: int) -> int | None:
-        name = f"{sheet.header[position]}__MIN"
-        places = [p for p, heading in enumerate(sheet.header) if heading == name]
-        return min(places, key=lambda p: abs(p - position - 1), default=None)
-
-    @cache
-    def numbers(metrics: tuple[str, ...]) -> tuple[dict[str, np.ndarray], set[int]]:
-        """Those metrics of all runs in one pass, and which of their columns hold means."""
-        wanted = [own[m] for own in runs.values() for m in metrics if m in own]
-        lows = {p: low for p in wanted if (low := minimum(p)) is not None}
-        _, top = next(sheet.blocks([*lows, *lows.values()]), ((), [[]] * 2 * len(lows)))
-        means = {p for i, p in enumerate(lows) if top[i] != top[len(lows) + i]}
-        return numbered.numbers(step, [numbered.header[p] for p in wanted]), means
-
-    def load(own: dict[str, int], names: Sequence[str]) -> dict[str, Series]:
-        columns, means = numbers(tuple(names))
-        series = {n: in_order(columns[step], columns[numbered.header[own[n]]]) for n in names}
-        return {
-            n: s._replace(notes=(_AVERAGED,)) if own[n] in means else s for n, s in series.items()
-        }
-
-    home = sheet.path.with_suffix("")
-    return [
-        Log(sheet.path, home, list(own), partial(load, own), name=name)
-        for (name, _), own in runs.items()
-    ]
+    drawn = any(map(_BOUND.search if len(rest) > 1 else re.compile(" - ").search, sheet.header))
+    return (sheet.find("Step") or rest[0]) if rest and drawn else None
 
 
-def read_history(sheet: Sheet) -> list[Log] | None:
-    """One run, with a sparse row for each `_step`."""
-    step = next((heading for heading in sheet.header if heading.lower() == "_step"), None)
-    return [by_columns(sheet, sheet.path.with_suffix(""), step)] if step else None
+@reads(Sheet, _x_axis)
+def read_charts(sheets: Sequence[Sheet], request: Request) -> Iterator[Log]:
+    """The x axis, and then `RUN - METRIC` with its `__MIN` and `__MAX` for each run and metric."""
+    for sheet in sheets:
+        axis, places = str(_x_axis(sheet)), defaultdict[str, list[int]](list)
+        runs: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
+        for position, heading in enumerate(sheet.header):
+            if " - " in heading and not _BOUND.search(heading):
+                name, _, metric = heading.rpartition(" - ")
+                runs[name, len(places[heading])][metric] = position  # runs may share a name
+            places[heading].append(position)
+        for (name, namesakes), own in runs.items():
+            lows = {m: places[f"{name} - {m}__MIN"][namesakes : namesakes + 1] for m in own}
+            notes = {
+                metric: _AVERAGED
+                for metric, position in own.items()
+                for low in lows[metric]
+                if not sheet.rows[low].equals(sheet.rows[position])
+            }
+            # The chart's Step is a history's _step. Any other x axis is the user's own choice.
+            own = own | {"_step" if axis.lower() == "step" else "step": places[axis][0]}
+            rows = partial(sheet.rows.take, list(own.values()), axis=1)
+            history = replace(sheet, header=list(own), parse=rows, notes={**sheet.notes, **notes})
+            yield from (replace(log, name=name) for log in read_histories([history], request))
 
 
-def _unique(header: list[str]) -> list[str]:
-    return [h if header.index(h) == p else f"{h} (column {p + 1})" for p, h in enumerate(header)]
+@reads(Sheet, lambda sheet: "_step" in map(str.lower, sheet.header))
+def read_histories(sheets: Sequence[Sheet], request: Request) -> Iterator[Log]:
+    """One run, with a sparse row for each `_step`, which gives way to any step of training."""
+    for sheet in sheets:
+        steps = metrics.steps_among(sheet.header)
+        order = np.argsort(sheet.numbers(steps[-1], steps=True), kind="stable")
+        sheet = replace(sheet, parse=partial(sheet.rows.take, order))
+        # A row without the training step belongs to the last one that was logged.
+        held = {h: sheet.column(h).ffill().bfill() for h in steps if sheet.column(h).count()}
+        yield from read_table(sheet.changed(held, {}), request)

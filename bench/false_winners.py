@@ -1,6 +1,6 @@
-"""How often the verdict names a winner among syllabuses that do not differ.
+"""How often the verdict names a winner among arms that do not differ.
 
-python bench/false_winners.py [logs] [special] [families] [STUDIES]
+python bench/false_winners.py [noise] [power] [logs] [special] [STUDIES]
 """
 
 import sys
@@ -12,6 +12,7 @@ import numpy as np
 from simulated import FINAL, TIMED, Grid, decay, decides, judged, make_run, print_table
 
 from syllabi.core.scoring import Scoring
+from syllabi.curves.stats.judging import Judgement
 from syllabi.curves.table import Run
 
 
@@ -20,14 +21,14 @@ def every(*gaps: int) -> Grid:
 
 
 def ragged(rng: np.random.Generator, arm: int) -> np.ndarray:
-    """Each run has its own times and its own length, and one syllabus has far more of both."""
+    """Each run has its own times and its own length, and one arm has far more of both."""
     end = rng.uniform(*[(500, 800), (800, 1000)][arm])
     return np.unique(rng.uniform(0, end, (8, 60)[arm]).round())
 
 
 @dataclass(frozen=True)
 class Logs:
-    """Two syllabuses that learn alike, with 20% noise on each score, logged in different ways."""
+    """Two arms that learn alike, with 20% noise on each score, logged in different ways."""
 
     grid: Grid
     stops: bool = False  # at its first score past the line
@@ -74,66 +75,82 @@ def false_winners(name: str, logs: Logs, scoring: Scoring, raced: bool, studies:
     return [*row, str(sum(decides(judged(runs, scoring, **source)) for runs in drawn))]
 
 
-LABELS = ("none", "uniform", "a", "b", "c", "d")
-STEPS = np.arange(101.0)
+ARMS, SEEDS = (2, 3, 8), (3, 5, 10)
+STEPS = np.arange(0, 91.0, 2)
 
-# Draws each run's steps to solve, shaped (syllabuses, seeds, settings).
-Times = Callable[[np.random.Generator, tuple[int, int, int]], np.ndarray]
-
-
-def spread(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-    return rng.lognormal(np.log(30), 0.2, shape)
+# Each gives values shaped (arms, seeds). As times, they are capped at 90.
+Noise = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 
 
-def with_seed_effect(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-    return spread(rng, shape) * rng.lognormal(0, 0.4, (shape[1], 1))
+def one_wider(rng: np.random.Generator, arms: int, usual: float, wide: float) -> np.ndarray:
+    return rng.permutation([wide] + [usual] * (arms - 1))[:, None]
 
 
-def erratic(rng: np.random.Generator, shape: tuple[int, int, int]) -> np.ndarray:
-    """Equal means, but "a" varies far more: a case in which a permutation test is not exact."""
-    times = spread(rng, shape)
-    times[LABELS.index("a")] = rng.lognormal(np.log(30) + (0.2**2 - 0.5**2) / 2, 0.5, shape[1:])
-    return times
+def unequal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Clipped as far below the mean as the cap is above it, so that the capped means are equal."""
+    return rng.normal(50, one_wider(rng, shape[0], 5, 20), shape).clip(9, 91)
 
 
-FAMILIES: dict[str, tuple[Times, float]] = {
-    "20% spread": (spread, 1),
-    "Equal means, but one has 50% spread": (erratic, 1),
-    "One twice as fast, and 40% between seeds": (with_seed_effect, 2),
+def skewed_and_unequal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    spread = one_wider(rng, shape[0], 0.2, 0.5)
+    return rng.lognormal(np.log(30) - spread**2 / 2, spread, shape)
+
+
+NOISES: dict[str, Noise] = {
+    "Normal": lambda rng, shape: rng.normal(75, 15, shape).clip(1),
+    "Skewed": lambda rng, shape: rng.lognormal(np.log(50), 0.8, shape),
+    "Two humps": lambda rng, shape: rng.normal(rng.choice([30, 120], shape), 2),
+    "One arm with four times the spread": unequal,
+    "Skewed, and one arm with 2.5 times the spread": skewed_and_unequal,
 }
 
 
-def family(times: Times, speedup: float, seeds: int, studies: int) -> list[str]:
-    """How many studies decide, and in how many the interval of "a" covers its true speed-up."""
-    rng, decided, covered = np.random.default_rng(seeds), 0, 0
-    for _ in range(studies):
-        drawn = times(rng, (len(LABELS), seeds, 2))
-        drawn[LABELS.index("a"), :, 0] /= speedup
-        runs = [
-            make_run(LABELS[arm], seed, STEPS, *(decay(STEPS, t) for t in drawn[arm, seed]))
-            for arm, seed in np.ndindex(len(LABELS), seeds)
-        ]
-        judgement = judged([replace(run, state="finished") for run in runs], TIMED)
-        a = next(contest for contest in judgement.contests if contest.syllabus == "a")
-        _, low, high = a.decision.speedup()
-        decided += decides(judgement) if speedup == 1 else a.result == "better"
-        covered += low is None or high is None or low <= speedup <= high
-    return [str(decided), str(covered)]
+def study_of(values: np.ndarray, scoring: Scoring) -> Judgement:
+    """Runs that have these final scores, or that need these times to solve."""
+    runs = [
+        make_run(f"arm {arm}", seed, STEPS, decay(STEPS, value))
+        if scoring is TIMED
+        else make_run(f"arm {arm}", seed, np.ones(1), np.array([value]))
+        for (arm, seed), value in np.ndenumerate(values)
+    ]
+    return judged([replace(run, state="finished") for run in runs], scoring)
+
+
+def by_size(name: str, scoring: Scoring, studies: int, gap: float = 0) -> list[str]:
+    """For each size, the percentage of studies that decide: anything, or a `gap` of deviations."""
+    row = [name, "times" if scoring is TIMED else "scores"]
+    rng = np.random.default_rng(zlib.crc32(f"{row}{gap}".encode()))
+    spread = NOISES[name](rng, (1, 100_000)).std() if gap else 0
+
+    def decided(arms: int, seeds: int) -> bool:
+        values = NOISES[name](rng, (arms, seeds))
+        if not gap:
+            return decides(study_of(values, scoring))
+        values = 3 * (values - values.mean()) / spread + 60  # room for the gap below the cap
+        values[1] -= 3 * gap
+        return study_of(values, scoring).contests[0].result == "better"
+
+    for seeds in SEEDS[:1] if gap else SEEDS:
+        shares = (np.mean([decided(arms, seeds) for _ in range(studies)]) for arms in ARMS)
+        row.append(" / ".join(f"{100 * share:.1f}" for share in shares))
+    return row
 
 
 def main(parts: list[str], studies: int) -> None:
+    both = FINAL, TIMED
+    if "noise" in parts:
+        header = ["Noise", "Compared on", *(f"{seeds} seeds" for seeds in SEEDS)]
+        print_table(header, (by_size(name, x, studies) for name in NOISES for x in both))
+    if "power" in parts:
+        rows = (by_size(name, x, studies, gap=10) for name in list(NOISES)[:3] for x in both)
+        print_table(["Noise", "Compared on", "3 seeds"], rows)
     for part, cases in ("logs", CASES), ("special", SPECIAL_CASES):
         if part in parts:
             header = ["Evaluations", "Compared on", "Seeds", "Named a winner"]
             print_table(header, (false_winners(*case, studies) for case in cases))
-    if "families" in parts:
-        header = ["Six syllabuses, ten seeds", "Named a winner", "Interval held the truth"]
-        print_table(
-            header, ([name, *family(*case, 10, studies)] for name, case in FAMILIES.items())
-        )
 
 
 if __name__ == "__main__":
     counts = [int(word) for word in sys.argv[1:] if word.isdigit()]
     parts = [word for word in sys.argv[1:] if not word.isdigit()]
-    main(parts or ["logs", "special", "families"], counts[0] if counts else 1_000)
+    main(parts or ["noise", "power", "logs", "special"], counts[0] if counts else 1_000)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
@@ -88,7 +89,8 @@ def test_a_group_that_lacks_a_syllabus_is_drawn_and_not_compared(tmp_path):
     path = environments(tmp_path / "c.csv", {"x": (60, 30), "y": (60,), "z": (60, 30)})
     evidence = gather(path, solved_below=0.1, by="env")
     assert evidence.analysis.overall[0].groups == 2
-    charts = gallery.draw(evidence).curves["step"].spec["concat"]
+    rows = gallery.draw(evidence).curves["step"].spec["vconcat"]
+    charts = [chart for row in rows for chart in row["hconcat"]]
     assert [len({p["id"] for p in chart["data"]["values"]}) for chart in charts] == [2, 1, 2]
 
 
@@ -115,6 +117,49 @@ def test_labels_stay_text_in_markdown_and_latex(tmp_path):
     ) in latex
     rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
     assert {len(re.findall(r"(?<!\\)&", line)) for line in rows} == {6}
+
+
+@pytest.fixture
+def data_sets(tmp_path):
+    """Final scores on nine data sets: one method always gains, and one loses on the first."""
+    rng = np.random.default_rng(0)
+    lines = ["dataset,method,seed,accuracy"] + [
+        f"set_{n},{method},{seed},{50 + 5 * n + gain + rng.normal(0, 0.1):.3f}"
+        for n in range(9)
+        for method, gain in [("baseline", 0), ("ours & 50%", 3), ("[other]", -3 * (n == 0))]
+        for seed in range(5)
+    ]
+    (tmp_path / "c.csv").write_text("\n".join(lines))
+    return analyse(tmp_path / "c.csv", by="dataset")
+
+
+def test_one_table_has_methods_by_data_sets_with_the_wins_marked(data_sets):
+    assert data_sets.verdict[0] == '"ours & 50%" beat the baseline over all 9 groups.'
+    assert data_sets.overall[0].difference == pytest.approx(3, abs=0.1)  # points of accuracy
+    grid, _ = data_sets.tables
+    assert grid.header == ["Method", *(f"set_{n}" for n in range(9))]
+    signs = ["".join(re.findall(r"\((.)\)", " ".join(row))) for row in grid.rows]
+    assert signs == ["", "+" * 9, "-"]
+    assert re.search(r"\| \*\*5[23]\.\d+ ± 0\.\d+ \(\+\)\*\* \|", as_markdown(["."], [grid]))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX with booktabs")
+def test_the_latex_compiles_and_fits_the_page(data_sets, tmp_path):
+    curves = {"none": [solving_at(None)] * 3, r"[a]_\~^<": [solving_at(n) for n in (1, 2, 9)]}
+    times = analyse(write_csv(tmp_path / "times.csv", curves), solved_below=1)
+    body = as_latex(times.verdict, [*data_sets.tables, *times.tables])
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{start}\n{body}\\end{{document}}", "utf-8")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    log = subprocess.check_output(command, cwd=tmp_path, stdin=subprocess.DEVNULL, text=True)
+    assert "Output written" in log
+    assert "Overfull" not in log
+
+
+def test_a_label_that_no_font_can_draw_is_named(tmp_path):
+    label = "é\U00018b00"  # Khitan, for which a machine is unlikely to have a font
+    (warning,) = write_report(write_csv(tmp_path / "c.csv", {label: [[5, 4]]})).warnings
+    assert warning.startswith("No font on this machine has \U00018b00, so")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")

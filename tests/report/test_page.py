@@ -15,26 +15,55 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    """The page, and everything that it said or asked for which it should not have."""
+def browser():
     chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser
+        browser.close()
+
+
+def visit(browser, path):
+    """The page, and everything that it said or asked for which it should not have."""
+    address, faults = path.as_uri(), []
+    page = browser.new_context(offline=True).new_page()
+    for event in "console", "pageerror", "dialog":
+        page.on(event, lambda fault: faults.append(fault))
+    page.on("request", lambda r: r.url.startswith((address, "data:")) or faults.append(r))
+    page.goto(address, timeout=120_000)
+    page.wait_for_selector("body.drawn", timeout=120_000)
+    return page, faults
+
+
+@pytest.fixture(scope="module")
+def opened(browser, tmp_path_factory):
     syllabuses = {"__proto__": sy.Uniform(), HOSTILE: sy.LookBack(sy.AtMost("errors", 1))}
     folder = write_toy_study(tmp_path_factory.mktemp("study"), syllabuses, seeds=2, steps=200)
     # The page alone, as when it is sent to a colleague.
-    address = write_report(folder).path.rename(tmp_path_factory.mktemp("sent") / "a.html").as_uri()
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_context(offline=True).new_page()
-        for event in "console", "pageerror", "dialog":
-            page.on(event, lambda fault: faults.append(fault))
-        page.on("request", lambda r: r.url.startswith((address, "data:")) or faults.append(r))
-        page.goto(address, timeout=120_000)
-        page.wait_for_selector("body.drawn", timeout=120_000)
-        yield page, faults
-        browser.close()
+    return visit(
+        browser, write_report(folder).path.rename(tmp_path_factory.mktemp("sent") / "a.html")
+    )
+
+
+@pytest.mark.parametrize(("groups", "steps"), [(1, 4), (3, 4), (12, 4), (3, 1)])
+def test_every_group_has_its_marks_in_every_chart(browser, tmp_path, groups, steps):
+    lines = ["env,method,seed,step,loss"] + [
+        f"env{env},{method},{seed},{step},{(scale + seed + env) / step}"
+        for env in range(groups)
+        for method, scale in [("baseline", 20), ("ours", 10)]
+        for seed in range(3)
+        for step in range(1, steps + 1)
+    ]
+    (tmp_path / "c.csv").write_text("\n".join(lines))
+    page, faults = visit(browser, write_report(tmp_path / "c.csv", by="env").path)
+    charts = page.locator(".chart svg").all()
+    assert len(charts) == (2 if steps > 1 else 1)  # final scores have no curves
+    assert all(chart.bounding_box()["height"] > 60 * (groups // 2 or 1) for chart in charts)
+    assert page.locator("#curves .mark-line.role-mark path").count() == 2 * groups * (steps > 1)
+    assert page.locator("#runs .mark-symbol.role-mark path").count() == 6 * groups
+    assert faults == []
 
 
 def test_every_chart_draws_and_the_console_is_clean(opened):

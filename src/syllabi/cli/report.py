@@ -1,6 +1,5 @@
 """`syllabi report`, and the summary that `syllabi run` also prints."""
 
-import textwrap
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -132,7 +131,7 @@ def print_verdict(analysis: "Analysis", console: "Console") -> None:
         for table in analysis.tables:
             console.print()
             _say(console, table.title, "bold")
-            for block in table.blocks(console.width):
+            for index, block in enumerate(table.blocks(console.width)):
                 first, *names = (_text(console, name) for name in block.header)
                 sides = zip(names, block.alignment[1:], strict=True)
                 grid = Table(
@@ -149,7 +148,7 @@ def print_verdict(analysis: "Analysis", console: "Console") -> None:
                 for label, *cells in block.rows:
                     styled = (_text(console, cell, styles[result_in(cell)]) for cell in cells)
                     grid.add_row(_text(console, label), *styled)
-                console.print(grid)
+                console.print(*[""] * bool(index), grid, sep="\n")
             _say(console, table.note, "dim")
 
 
@@ -172,6 +171,7 @@ def _text(console: "Console", content: str, style: str = "") -> "Text":
 
 
 def _say(console: "Console", content: str, style: str = "", bullet: str = "") -> None:
-    wrapper = textwrap.TextWrapper(min(console.width, 100), bullet, "  " if bullet else "")
-    wrapper.break_on_hyphens = False  # labels and options have hyphens
-    console.print(_text(console, wrapper.fill(content), style))
+    lines = _text(console, bullet + content, style).wrap(console, min(console.width, 100) - 2)
+    for index, line in enumerate(lines):
+        line.rstrip()
+        console.print("  " * bool(index and bullet), line, sep="")

@@ -141,7 +141,7 @@ def choose_scoring(
 def baseline_notes(curves: Curves, scoring: Scoring, baselines: Mapping[Setting, str]) -> list[str]:
     """A note wherever a baseline was chosen for want of the usual one."""
     unusual = {s: x for s, x in baselines.items() if usual_name(curves, x) != USUAL[s][0]}
-    if len(curves.labels) < 2 or not unusual:
+    if len(curves.labels) < 2 or {*map(str.casefold, unusual.values())} <= {"baseline"}:
         return []
     cure = "Choose another with --baseline."
     if subject(curves, scoring) or (len(unusual) == 2 and len(set(unusual.values())) == 1):

@@ -149,8 +149,12 @@ def _test(
     ]
     grain = max(contest.ours.grain, contest.theirs.grain)
 
+    made: dict[object, Gap] = {}  # most readings are alike
+
     def test(ours: Values, theirs: Values, swept: bool) -> Gap:
-        gap = compare(ours, theirs, peers, grain=grain, paired_only=racing)
+        key = (*ours.items(),), (*theirs.items(),)
+        gap = made.get(key) or compare(ours, theirs, peers, grain=grain, paired_only=racing)
+        made[key] = gap
         return replace(gap, sweep=contest.runs * swept)
 
     return test

@@ -14,7 +14,8 @@ _GLANCE = 32  # evaluations, which tell most runs apart
 
 def find_copies(runs: Sequence[Run], setting: Setting) -> set[Seed]:
     """The seeds of the runs whose scores repeat another's. The longest of each kind is kept."""
-    curves = [(run.seed, run.curve(setting, "step")[1]) for run in runs if run.measures(setting)]
+    curves = [(run.seed, run.curve(setting, "step")[1]) for run in runs]
+    curves = [curve for curve in curves if len(curve[1]) > 1]  # single scores can tie honestly
     curves.sort(key=lambda curve: -len(curve[1]))
     glances = np.full((len(curves), _GLANCE), np.nan)
     originals: list[np.ndarray] = []

@@ -28,6 +28,7 @@ class Rendered:
     names: set[str]
     script: str
     failure: str | None
+    undrawn: str  # characters for which there is no font
 
 
 def write_figures(figures: Sequence[Figure], folder: Path) -> Rendered:
@@ -51,8 +52,9 @@ def write_figures(figures: Sequence[Figure], folder: Path) -> Rendered:
     for path in list(folder.iterdir()):
         if path.stem in before.keys() - current.keys() and path.suffix[1:] in FORMATS:
             path.unlink()
-    _write_index(folder, current)
-    return Rendered(set(current), files.get(renderer.SCRIPT, b"").decode(), failure)
+    script, undrawn = (files.get(x, b"").decode() for x in (renderer.SCRIPT, renderer.UNDRAWN))
+    _write_index(folder, dict.fromkeys(current, "") if undrawn else current)  # to try them again
+    return Rendered(set(current), script, failure, undrawn)
 
 
 def _render(specs: dict[str, Spec]) -> tuple[dict[str, bytes], str | None]:

@@ -41,8 +41,7 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
     analysis, curves, folder = evidence.analysis, evidence.curves, evidence.folder
     figures = gallery.draw(evidence)
     rendered = write_figures(figures.figures, path.parent / "figures")
-    if rendered.failure:
-        analysis = replace(analysis, warnings=[*analysis.warnings, _apology(rendered)])
+    analysis = replace(analysis, warnings=[*analysis.warnings, *_apologies(rendered)])
     records = folder.records if folder else {}
     context = {
         "name": printable(curves.name),
@@ -83,13 +82,19 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
     return analysis, excerpt
 
 
-def _apology(rendered: Rendered) -> str:
-    lost = "the files in figures/ are" if rendered.script else "the figures are"
-    return (
-        f"The chart renderer stopped ({rendered.failure}), so {lost} missing or incomplete. The "
-        "verdict and tables are whole. It reserves much address space: lift any `ulimit -v`, and "
-        "run the report again."
-    )
+def _apologies(rendered: Rendered) -> Iterator[str]:
+    if rendered.failure:
+        lost = "the files in figures/ are" if rendered.script else "the figures are"
+        yield (
+            f"The chart renderer stopped ({rendered.failure}), so {lost} missing or incomplete. "
+            "The verdict and tables are whole. It reserves much address space: lift any "
+            "`ulimit -v`, and run the report again."
+        )
+    if rendered.undrawn:
+        yield (
+            f"No font on this machine has {rendered.undrawn[:8]}, so the PNG and PDF figures show "
+            "boxes instead. Install one that does, such as Noto, and run the report again."
+        )
 
 
 def _scope(evidence: Evidence) -> list[str]:

@@ -110,12 +110,14 @@ def _by_group(curves: Curves, judgement: Judgement) -> str:
     arms |= {(row.setting, row.syllabus, row.baseline) for row in overall}
     everywhere = over_all(len(curves.by_group()))
     if len(arms) > 1:
-        winners = list(dict.fromkeys(row.syllabus for row in overall if row.result == "better"))
-        wins = sum(contest.result == "better" for contest in decided)
-        return (
-            f"{_who(winners, curves, 2) or 'no arm'} beat the baseline {everywhere}, with "
-            f"{count(wins, 'win')} and {count(len(decided) - wins, 'loss')} in single groups"
+        won, lost = (
+            _who(list(dict.fromkeys(x.syllabus for x in overall if x.result == result)), curves, 2)
+            for result in VERBS
         )
+        claim = f"{won or 'no arm'} beat the baseline {everywhere}"
+        if not won and (wins := sum(contest.result == "better" for contest in decided)):
+            claim += f", despite {count(wins, 'win')} in single groups"
+        return claim + f", and {lost} lost to it" * bool(lost)
     if not arms:
         return ""
     setting, label, baseline = arms.pop()

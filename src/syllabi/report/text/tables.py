@@ -112,7 +112,7 @@ def runs_table(runs: Sequence[RunRow]) -> dict[str, list[str]]:
     settings = {run.setting for run in runs}
     curves = runs if any(run.evaluations > 1 for run in runs) else []
     columns = {
-        "Arm": [printable(run.syllabus) for run in runs],
+        "Method": [printable(run.syllabus) for run in runs],
         "Group": [printable(run.group or "") for run in runs],
         "Setting": [run.setting * (len(settings) > 1) for run in runs],
         "Seed": [printable(run.seed) for run in runs],
@@ -142,11 +142,12 @@ def _by_groups(groups: dict[Panel, list[SummaryRow]], heading: str) -> Table:
         printable(panel.group) + f" ({_measure(panel)})" * (len(measures) > 1) for panel in groups
     ]
     over = f"{min(runs)} to " * (min(runs) < max(runs)) + count(max(runs), "run")
+    capped = ", with unsolved runs at the cap" * any(row.capped in _BOUNDS for row in every)
     return Table(
         f"{heading}: {' or '.join(measures)}",
-        f"Mean ± standard deviation over {over}. (+) marks a decided win over "
+        f"Mean ± standard deviation over {over}{capped}. (+) marks a decided win over "
         f"{quoted(every[0].baseline)} and (-) a decided loss, allowing for every comparison.",
-        ["Arm", *names],
+        ["Method", *names],
         [[printable(label), *(column.get(label, "") for column in columns)] for label in labels],
     )
 
@@ -156,7 +157,7 @@ def _overall(rows: Sequence[OverallRow], heading: str) -> Table:
     return Table(
         f"{heading}: against {quoted(rows[0].baseline)}",
         "The mean over groups. Its interval also holds with the most favourable group left out.",
-        ["Arm", "Groups", "Runs", "Speed-up" if timed else "Difference", *_DECISION],
+        ["Method", "Groups", "Runs", "Speed-up" if timed else "Difference", *_DECISION],
         [[printable(x.syllabus), str(x.groups), str(x.runs), *_decision(x)] for x in rows],
     )
 
@@ -170,7 +171,7 @@ def _measure(panel: Panel) -> str:
 
 def _table(panel: Panel, rows: Sequence[SummaryRow]) -> Table:
     score, write = partial(number, digits=4), partial(time, unit=panel.unit)
-    columns = {"Arm": [printable(row.syllabus) for row in rows]}
+    columns = {"Method": [printable(row.syllabus) for row in rows]}
     if panel.judges_time:
         columns["Solved"] = [f"{row.solved}/{row.runs}" for row in rows]
         columns["Median"] = [

@@ -29,7 +29,7 @@ from syllabi.report.text.wording import (
 )
 
 MOST_SEEDS_ADVISED = 100
-MOST_PARAGRAPHS = 6
+MOST_PARAGRAPHS = 4
 SHORT_HORIZON = 0.5  # of the study's extent, for scores; for times, see _hides_most_solves
 
 

@@ -90,7 +90,9 @@ def figure(name: str, caption: str, spec: Spec) -> Figure:
 
 def in_pairs(charts: Sequence[Spec]) -> Spec:
     """Charts side by side, two to a row."""
-    return {"hconcat": list(charts)} if len(charts) <= 2 else {"concat": list(charts), "columns": 2}
+    # Not `concat` with `columns`, which comes out blank on the page.
+    rows = [{"hconcat": list(charts[start : start + 2])} for start in range(0, len(charts), 2)]
+    return rows[0] if len(rows) == 1 else {"vconcat": rows}
 
 
 def layer(rows: Sequence[Spec], mark: Spec, **encoding: Any) -> Spec:

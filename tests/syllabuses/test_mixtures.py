@@ -115,8 +115,9 @@ def test_ados_preference():
 @pytest.mark.parametrize(("e", "b", "a"), [(2, 1, 0.3), (0.01, 0.002, 0.5), (0, 300, 0.1)])
 def test_ados_fit_recovers_a_power_law_on_any_scale(e, b, a):
     times = np.linspace(0.1, 1, 30)
-    assert ado.speed(times, e + b * times**-a, np.ones(30)) == pytest.approx((a * b, 0), abs=1e-9)
-    assert ado.speed(times, e + b * times, np.ones(30))[0] == 0
+    found = ado.speed_range(times, e + b * times**-a, np.ones(30))
+    assert found == pytest.approx((a * b, a * b), rel=1e-4)
+    assert ado.speed_range(times, e + b * times, np.ones(30))[0] == 0
 
 
 def falling_on_code(scale):
@@ -137,11 +138,22 @@ def test_ado_favours_the_source_that_is_still_learning_whatever_the_loss_is_meas
     assert "3 of 3 sources are fitted" in small.explain()
 
 
-@pytest.mark.parametrize("salt", range(5))
-def test_ado_does_not_chase_noise(salt):
-    curriculum = sy.Curriculum(SOURCES, sy.ADO())
-    mix(curriculum, 200, lambda task, step: {"loss": chance(salt, step, task)[0]})
-    assert curriculum.probs()[0] > 0.8
+@pytest.mark.filterwarnings("ignore:ADO has repeated")
+@pytest.mark.parametrize("sizes", [(900, 90, 10), (5, 3, 2), (9_990, 9, 1)])
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize(
+    "curve",
+    [lambda step: 2.3, lambda step: 2 + 3 * (step + 1) ** -0.4, lambda step: 1 + 3 * 0.99**step],
+    ids=["flat", "power law", "exponential"],
+)
+def test_ado_keeps_the_natural_shares_of_sources_that_learn_alike(curve, noise, sizes):
+    curriculum, rng = (
+        sy.Curriculum(sy.Tasks.named([*"abc"], sizes), sy.ADO()),
+        np.random.default_rng(0),
+    )
+    for _ in range(3):
+        mix(curriculum, 80, lambda task, step: {"loss": curve(step) + noise * rng.normal()})
+        assert curriculum.probs() == pytest.approx(np.divide(sizes, sum(sizes)), rel=0.02)
 
 
 def test_ado_learns_from_batches_of_one_task_and_its_state_does_not_grow():

@@ -15,7 +15,9 @@ _BINS = 64  # of each source's curve. When they are full, neighbours merge
 _FIRST_FIT = 32  # batches
 _REFIT = 1.1  # the run grows by this factor between fits
 _IGNORED = 0.1  # the first part of the run so far, which follows no power law
-_FEWEST_POINTS = 4
+_FEWEST_POINTS = 6
+_ERRORS = 3.5  # standard errors within which a fit is good
+_ROUNDING = 1e-6  # of a loss, relative to its size
 _EXPONENTS = np.linspace(0.05, 0.8, 16)[:, None]
 _FLOOR = 0.01
 _RATE = 0.1  # of the credit's moving average, and the weight of the latest preference
@@ -26,16 +28,17 @@ class ADO(Syllabus):
     """Favour the sources whose training loss is still falling fastest, by a fitted power law.
 
     It fits `loss = e + b * t ** -a` to each source's curve. A source's preference is its natural
-    share, times `a * (loss - e)`, times the root of its recent share. The mix is mostly the mean
-    of all preferences so far, so it moves slowly. The natural shares follow the sizes, or are
-    equal if a size is unknown. It needs no validation and no extra pass.
+    share, times `a * (loss - e)`, times the root of its recent share over its natural one. The mix
+    is mostly the mean of all preferences so far, so it moves slowly. The natural shares follow the
+    sizes, or are equal if a size is unknown. It needs no validation and no extra pass.
 
     The paper's constants suit runs of 60,000 steps. Here the first fit comes after 32 batches and
     the next whenever the run has grown by a tenth, each ignoring the first tenth of the run, and
-    `e` need only be at least 0. The floor of 1% on a preference shrinks beyond 50 sources. An
-    uncertain fit is drawn towards the average, and a source with no fit counts as average.
+    `e` need only be at least 0. A source counts as average unless its losses prove otherwise, so
+    sources that learn alike keep their natural shares.
     """
 
+    rule_version = 2
     traits = Traits(yields_to_silence=True)
 
     @property
@@ -87,13 +90,17 @@ class ADO(Syllabus):
 
 
 def preference(natural: np.ndarray, credit: np.ndarray, speeds: np.ndarray) -> np.ndarray:
-    """The paper's preference for each source, where `speeds` is `a * (loss - e)`."""
+    """The preference for each source, where `speeds` is `a * (loss - e)`.
+
+    `credit` is a source's recent share over its natural one. The paper takes the share itself,
+    which counts size twice and hands the mix to the largest source even if all learn alike.
+    """
     shares = policies.proportional(natural * np.sqrt(credit) * speeds)
-    return policies.proportional(np.maximum(shares, min(_FLOOR, 0.5 / len(shares))))
+    return policies.proportional(np.maximum(shares, np.minimum(_FLOOR, natural / 2)))
 
 
-def speed(times: np.ndarray, losses: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """`a * (loss - e)` at time 1 and its standard error, from a weighted fit of `e + b * t ** -a`.
+def speed_range(times: np.ndarray, losses: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The least and greatest `a * (loss - e)` at time 1 among good fits of `e + b * t ** -a`.
 
     For a given exponent the fit is linear, so a grid of exponents replaces an optimiser.
     """
@@ -106,35 +113,39 @@ def speed(times: np.ndarray, losses: np.ndarray, weights: np.ndarray) -> tuple[f
     if y.min() >= 0:  # then no loss can fall below 0
         b = np.where(e < 0, ((x * y) @ weights / (x**2 @ weights))[:, None], b)
         e = e.clip(0)
-    misfits = (e + b * x - y) ** 2 @ weights
-    best = misfits.argmin()
-    error = math.sqrt(misfits[best] / spread[best] / (len(times) - 2))
-    return _EXPONENTS.item(best) * b.item(best) * scale, _EXPONENTS.item(best) * error * scale
+    misfits = (e + b * x - y) ** 2 @ weights + _ROUNDING**2
+    spare = len(times) - 3
+    errors = _ERRORS * (1 + 8 / spare)  # about Student's t: few points say little of their noise
+    slack = misfits.min() * (1 + errors**2 / spare) - misfits
+    good = slack >= 0
+    slopes = b[good, 0] + np.outer([-1, 1], np.sqrt(slack[good] / spread[good]))
+    speeds = _EXPONENTS[good, 0] * slopes.clip(0) * scale
+    return float(speeds.min()), float(speeds.max())
 
 
 def _speeds(state: State) -> np.ndarray:
     """Each source's speed over the usual one, or NaN if it has too few losses for a fit."""
     starts = np.arange(_BINS) * state["width"]
     times = (starts + np.minimum(starts + state["width"], state["batches"])) / 2 / state["batches"]
-    speeds, errors = np.full((2, len(state.tasks)), np.nan)
-    for task, (sums, amounts) in enumerate(zip(state["sums"], state["amounts"], strict=True)):
-        if np.count_nonzero(kept := (amounts > 0) & (times > _IGNORED)) >= _FEWEST_POINTS:
-            losses = sums[kept] / amounts[kept]
-            speeds[task], errors[task] = speed(times[kept], losses, amounts[kept])
-    if not (usual := _usual(state, speeds)):
-        return speeds * 0 + 1
-    # Or the noise in a few losses could hand one source most of the mix.
-    return 1 + (speeds / usual - 1) / (1 + (errors / usual) ** 2)
-
-
-def _usual(state: State, speeds: np.ndarray) -> float:
-    known = np.isfinite(speeds)
-    return float(np.average(speeds[known], weights=_natural(state)[known])) if known.any() else 0.0
+    kept = (state["amounts"] > 0) & (times > _IGNORED)
+    fitted = np.flatnonzero(kept.sum(1) >= _FEWEST_POINTS)
+    speeds, (low, high) = np.full(len(kept), np.nan), np.empty((2, len(fitted)))
+    for place, task in enumerate(fitted):
+        sums, amounts = state["sums"][task, kept[task]], state["amounts"][task, kept[task]]
+        low[place], high[place] = speed_range(times[kept[task]], sums / amounts, amounts)
+    speeds[fitted] = 1
+    # A source differs from the rest only as far as its losses prove, so that noise never steers.
+    if len(fitted) and low.max() > high.min():
+        usual = np.average((low + high) / 2, weights=_natural(state)[fitted])
+        usual = np.clip(usual, high.min(), low.max())
+        speeds[fitted] = np.clip(usual, low, high) / usual
+    return speeds
 
 
 def _preference(state: State) -> np.ndarray:
     speeds = np.where(np.isnan(state["speeds"]), 1, state["speeds"])
-    return preference(_natural(state), state["credit"], speeds)
+    natural = _natural(state)
+    return preference(natural, state["credit"] / natural, speeds)
 
 
 def _natural(state: State) -> np.ndarray:

@@ -1,12 +1,13 @@
-"""Times the report of a paper-sized study, and of one with ten times the evaluations.
+"""Times the verdict on a small CSV, and the report of a paper-sized study at each scale.
 
-    python bench/report.py [SCALE ...]
+    python bench/report.py [small] [SCALE ...]
 
 The logs are synthetic, and each report is made from cold in a process of its own. At scale 10 the
 logs take about 1 GB of temporary disk.
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -78,6 +79,33 @@ def time_report(source: Path) -> tuple[float, float]:
     return time.perf_counter() - began, Path(page).stat().st_size / 1e6
 
 
+def time_verdict(folder: Path) -> tuple[float, float]:
+    """Seconds until the command prints its verdict on two arms of five seeds, and until it ends."""
+    rng = np.random.default_rng(0)
+    lines = ["method,seed,step,loss"] + [
+        f"{method},{seed},{step},{scale / step * rng.lognormal(0, 0.05)}"
+        for method, scale in [("baseline", 700), ("ours", 500)]
+        for seed in range(5)
+        for step in range(10, 1001, 10)
+    ]
+    (folder / "log.csv").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "syllabi", "report", str(folder / "log.csv")]
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        first, printed = process.stdout.readline(), time.perf_counter() - began
+        drawn = list(folder.glob("*/figures/*.svg"))
+        process.stdout.read()
+    assert "beat the baseline" in first and not drawn and process.returncode == 0
+    return printed, time.perf_counter() - began
+
+
+def small(repeats: int = 5) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        times = [time_verdict(Path(tempfile.mkdtemp(dir=name))) for _ in range(repeats)]
+    verdict, whole = map(statistics.median, zip(*times, strict=True))
+    print(f"A small CSV: the verdict after {verdict:.2f} s, and the page after {whole:.1f} s.")
+
+
 def main(scales: list[int]) -> None:
     print("| Source | Rows | Seconds | Page, MB |\n|---|--:|--:|--:|")
     for scale in scales:
@@ -91,4 +119,8 @@ def main(scales: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    main([int(scale) for scale in sys.argv[1:]] or [1, 10])
+    asked = sys.argv[1:] or ["small", "1", "10"]
+    if "small" in asked:
+        small()
+    if scales := [int(word) for word in asked if word != "small"]:
+        main(scales)

@@ -32,6 +32,7 @@ Statements = dict[str, dict[str, Finding]]  # by their wording, and then by stud
 class Judgement(NamedTuple):
     verdict: Verdict
     statements: Statements
+    parts: str = ""  # the verdict on each half, if the claim has two
 
 
 class Claim(NamedTuple):
@@ -43,8 +44,10 @@ class Claim(NamedTuple):
 def naive_forgets(axis: str) -> Judgement:
     beaten = _each_faster([(x, "naive") for x in SYLLABUSES if x != "naive"], "multi", axis)
     none = {"None mostly fails": {p: fails(p, "multi", "none") for p in PROBLEMS}}
-    among_two_slowest = [at_least(4, _verdicts(beaten, p)) for p in PROBLEMS]
-    return Judgement(every([*among_two_slowest, *_verdicts(none)]), beaten | none)
+    on_naive = every(at_least(4, _verdicts(beaten, p)) for p in PROBLEMS)
+    on_none = every(_verdicts(none))
+    parts = f"Naive: **{on_naive}**. None: **{on_none}**"
+    return Judgement(every([on_naive, on_none]), beaten | none, parts)
 
 
 def looking_forward_helps(axis: str) -> Judgement:

@@ -26,7 +26,7 @@ def verdicts() -> str:
         [
             f"[{n}](replication-claims.md#claim-{n})",
             claim.text,
-            f"**{claim.judge('compute').verdict}**",
+            (judged := claim.judge("compute")).parts or f"**{judged.verdict}**",
             figure,
         ]
         for n, (claim, figure) in enumerate(zip(claims.CLAIMS, _key_figures(), strict=True), 1)
@@ -51,7 +51,8 @@ def _key_figures() -> list[str]:
     reached = [x < claims.REACHED[claims.REPEAT] for runs in longer.values() for x in runs.values]
     others = [x for x in SYLLABUSES if x != claims.BANDIT]
     return [
-        f"Naive solved {solved(claims.PROBLEMS, 'multi', ['naive'])}",
+        f"Naive solved {solved(claims.PROBLEMS, 'multi', ['naive'])}, and None "
+        f"{solved(claims.PROBLEMS, 'multi', ['none'])}",
         f"{judged.count('holds')} of {len(judged)} leads are established",
         f"Repeat Copy: {speed(claims.REPEAT, 'multi', 'uniform', claims.LBF)}",
         f"Target: {speed(claims.COPY, 'target', claims.BANDIT, claims.LBF)}",

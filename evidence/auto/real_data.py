@@ -31,7 +31,7 @@ WORKLOADS = {
     "WordNet": Workload(("wordnet",), "multi"),
     "Long-tailed Fashion": Workload(("fashion-tail",), "multi"),
     "Fashion": Workload(("fashion",), "multi"),
-    "Satellite, run after the freeze": Workload(("satellite",), "multi"),
+    "Satellite, held out": Workload(("satellite",), "multi"),
 }
 
 

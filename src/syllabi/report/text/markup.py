@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from syllabi.curves.phrases import printable
 from syllabi.report.text.tables import Table, result_in
 
-LATEX_WIDTH = 80  # characters of small type across a page
+LATEX_WIDTH = 76  # characters of small type across a page
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
 _LATEX = str.maketrans(

@@ -21,19 +21,18 @@ import torch
 
 import syllabi as sy
 from syllabi.runlog.records import read_runs
-from syllabi.study.config.plan import make_plan
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study_file import load_study
 from syllabi.study.running.execution import Execution, Resources
-from syllabi.study.running.run import Run
-from syllabi.study.sources.abilities import benchmark_abilities
-from syllabi.study.workers.machine import configure_torch
+from syllabi.study.sources.student_run import Run
+from syllabi.study.workers.machine import take_device
 
 Row = tuple[str, str, str]  # what, target, measured
 
 
 def new_run(preset: str, syllabus: str, *changes: str) -> Run:
     study = load_study(preset, [f"syllabuses={syllabus}", "seeds=1", *changes])
-    return Run(make_plan(study, benchmark_abilities(study.source)).jobs[0], "cpu")
+    return Run(Plan(study).jobs[0], "cpu")
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
@@ -55,7 +54,7 @@ def bare_loop(run: Run) -> Callable[[], None]:
     """The same update with nothing of ours: nn.LSTM on ready-made batches of the target."""
     problem, learner = run.job.source.problem, run.job.source.learner
     size, rng = run.job.source.batch_size, np.random.default_rng(0)
-    made = [problem.batch(size, rng, **run.job.tasks.target) for _ in range(50)]
+    made = [problem.batch(size, rng, **run.student.tasks.target) for _ in range(50)]
     batches = itertools.cycle([tuple(map(torch.from_numpy, batch)) for batch in made])
     lstm = torch.nn.LSTM(problem.channels()[0], learner.units, learner.layers)
     read_out = torch.nn.Linear(learner.units, problem.channels()[1])
@@ -96,8 +95,8 @@ def validation() -> Iterator[Row]:
             # Per unit of compute, so that the luck of a few draws does not count.
             before = run.journal.compute
             taken = seconds(run.train_step, 30) * 30 / (run.journal.compute - before)
-            lengths = [run.job.source.problem.time_steps(**task) for task in run.job.tasks]
-            cost = run.curriculum.probs() @ lengths * run.job.source.batch_size
+            lengths = [run.job.source.problem.time_steps(**task) for task in run.student.tasks]
+            cost = run.chooser.probs() @ lengths * run.job.source.batch_size
             validating = seconds(run.validate)
             share = validating / (validating + taken * cost * run.job.training.eval_every)
             shares.append(f"{share:.1%} under {syllabus}")
@@ -155,7 +154,7 @@ def memory() -> Iterator[Row]:
 def full_size() -> Iterator[Row]:
     """Each kind of step has a process of its own, because the allocator's settings are global."""
     run = "new_run('paper-repeat-copy', 'none', 'training.precision={}')"
-    worker = "configure_torch(1, 'cpu')"
+    worker = "take_device('cpu', 0, 1)"
     plain = "torch.set_num_threads(1); torch.set_flush_denormal(True)"
     kinds = [
         (plain, f"bare_loop({run.format('fp32')})"),
@@ -202,7 +201,7 @@ SECTIONS = {
 }
 
 if __name__ == "__main__":
-    configure_torch(threads=1, device="cpu")
+    take_device("cpu", place=0, threads=1)
     print("| What | Target | Measured |\n|---|---|---|")
     for section in sys.argv[1:] or SECTIONS:
         for row in SECTIONS[section]():

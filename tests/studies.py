@@ -6,11 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from syllabi.runlog.log import read_events
+from syllabi.study.config.plan import Plan
+from syllabi.study.sources.abilities import tried
 
 TOY = Path(__file__).parent / "study" / "toy_student.py"
 TOY_SCRIPT = TOY.with_name("toy_script.py")
@@ -61,6 +64,11 @@ def troubled_study(folder, fault, seeds=2):
         training.steps = 4
     """
     return "run", write_study(folder, text), "--out", folder / "out", "--workers", 1, "--no-report"
+
+
+def plan_here(study):
+    """The plan of a study of a user's Student, which is examined in this process."""
+    return Plan(replace(study, source=replace(study.source, found=tried(study.source.build(0)))))
 
 
 def syllabi(*arguments, **options):

@@ -13,6 +13,7 @@ import pytest
 import syllabi as sy
 from studies import has_ended, logs, outcomes, start, syllabi, wait_until, write_command_study
 from syllabi.cli import main
+from syllabi.runlog.records import RunName
 from syllabi.study.config.study import parse_study
 
 FAULTY = "runs/fast/seed-1"
@@ -145,8 +146,8 @@ def test_no_child_outlives_a_stop_and_the_study_carries_on(finished, tmp_path, s
 def test_arms_may_stand_for_several_words_or_none(tmp_path):
     arms = {"arms": {"plain": [], "with curriculum": ["--warm", 0.5]}}
     command = parse_study(tomllib.loads(GOOD) | arms, "test", tmp_path).source
-    assert command.line("plain", 3, "o") == ["python", "train.py", "3", "o"]
-    assert command.line("with curriculum", 3, "o")[2:] == ["--warm", "0.5", "3", "o"]
+    assert command.line(RunName("plain", 3), "o") == ["python", "train.py", "3", "o"]
+    assert command.line(RunName("with curriculum", 3), "o")[2:] == ["--warm", "0.5", "3", "o"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Reads a folder of runs into arrays. Only JSON is parsed, so no code in the folder can run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from syllabi.core.errors import InputError
-from syllabi.core.migrations.format import Format
-from syllabi.core.migrations.rules import add_later_options
+from syllabi.core.migrations.studies import STUDY
 from syllabi.core.rule import Needs
 from syllabi.core.scoring import Scoring
 from syllabi.core.syllabus import Stage
@@ -23,6 +22,43 @@ MANIFEST_NAME = "study.json"
 MAX_SYLLABUSES = 200  # a report has figures for each
 
 _CURVES = ("step", "compute", "seconds", "target", "multi", "top_prob", "distance_from_uniform")
+
+
+@dataclass(frozen=True)
+class RunName:
+    """Which of a study's runs this is: its arm, its seed, and its settings if it has any.
+
+    `values` are those of the tuned names. A `trial` helps to choose them, and is no part of the
+    verdict.
+    """
+
+    label: str
+    seed: int
+    budget: float | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    trial: bool = False
+
+    def __hash__(self) -> int:
+        return hash((self.label, self.seed, self.budget, frozenset(self.values.items())))
+
+    def __str__(self) -> str:
+        seed = f"trial with seed {self.seed}" if self.trial else f"seed {self.seed}"
+        return f"{self.label} ({', '.join(filter(None, [self.settings, seed]))})"
+
+    @property
+    def settings(self) -> str:
+        """Its budget and values, as in "budget 500, rate 0.1"."""
+        pairs = [("budget", self.budget), *sorted(self.values.items())]
+        return ", ".join(f"{name} {value}" for name, value in pairs if value is not None)
+
+    def folder(self, study_folder: Path) -> Path:
+        """Where it keeps its files."""
+        plain = run_folder(study_folder, self.label, self.seed)
+        return plain.parent / file_name(self.settings) / plain.name if self.settings else plain
+
+    def describe(self) -> dict[str, Any]:
+        """As study.json lists it."""
+        return {key: value for key, value in vars(self).items() if value or key == "seed"}
 
 
 class Promotion(NamedTuple):
@@ -108,9 +144,19 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         manifest = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from None
-    manifest = Format().read(f"The study in {folder}", manifest)
-    add_later_options(manifest)
-    return manifest
+    return STUDY.read(f"The study in {folder}", manifest)
+
+
+def rule_version(options: Any) -> int:
+    """The version of a described rule. It rises with that of any rule within it."""
+    if isinstance(options, dict):
+        return options.get("$version", 1) + rule_version(list(options.values())) - 1
+    return 1 + sum(rule_version(part) - 1 for part in options) if isinstance(options, list) else 1
+
+
+def versioned(label: str, options: Mapping[str, Any]) -> str:
+    """The label of an arm's runs under one version of its rule, beside those under another."""
+    return f"{label} (version {rule_version(options)})"
 
 
 def read_runs(folder: Path) -> Iterator[RunRecord]:

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
-from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.benchmarks.held_out import HeldOut
-from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, canonical, listing, unknown
@@ -17,9 +15,11 @@ from syllabi.core.syllabus import Syllabus
 from syllabi.runlog.records import MAX_SYLLABUSES
 from syllabi.selectors.catalogue import SELECTORS
 from syllabi.study.config.seeds import parse_seeds
-from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
 from syllabi.study.sources.command import Command
+from syllabi.study.sources.source import Entry, Source
+from syllabi.study.sources.students import BuiltIn
 from syllabi.study.sources.user_student import UserStudent
+from syllabi.study.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training, as_table
 from syllabi.syllabuses.catalogue import ALL_SYLLABUSES
 
 DEFAULT_SYLLABUSES = (
@@ -42,16 +42,6 @@ _BUILT_IN_ONLY = ("problem", "learner", "held_out")
 _NOT_FOR_COMMANDS = ("syllabuses", "student", "student_options", *_BUILT_IN_ONLY)
 _KEYS = {*_NOT_FOR_COMMANDS, "command", "arms", "seeds", "max_seeds", *TABLES}
 
-_Chosen = TypeVar("_Chosen", bound=Options)
-
-
-class Entry(NamedTuple):
-    """A syllabus in a study: a name and options, or an object given from Python."""
-
-    name: str
-    options: dict[str, Any]
-    ready: Syllabus | Selector | None = None
-
 
 @dataclass(frozen=True)
 class Study:
@@ -60,42 +50,23 @@ class Study:
     name: str
     entries: dict[str, Entry]  # by label
     seeds: tuple[int, ...]
-    source: Benchmark | UserStudent | Command
+    source: Source
     training: Training
     scoring: ScoringTable
     report: ReportTable
-    raced: bool = False  # then `seeds` are those that it may come to use
-
-    @property
-    def max_seeds(self) -> int | None:
-        """The most seeds of a study that stops once the verdict is in."""
-        return len(self.seeds) if self.raced else None
+    max_seeds: int | None = None  # if it stops once the verdict is in, and may not use all `seeds`
 
     def describe(self) -> dict[str, Any]:
         """The study in the layout of its file, with defaults filled in."""
-        described: dict[str, Any] = {
+        return {
             "syllabuses": [
                 {"label": label, "name": entry.name, **describe(entry.options)}
                 for label, entry in self.entries.items()
             ],
-            "seeds": list(self.seeds),
-            "training": _table(self.training),
-            "report": _table(self.report),
-        }
-        if self.raced:
-            described |= {"seeds": "auto", "max_seeds": self.max_seeds}
-        source = self.source
-        if isinstance(source, Command):
-            training = {"steps": None, "compute": None, "threads": self.training.threads}
-            return described | {"command": list(source.words), "training": training}
-        if isinstance(source, UserStudent):
-            return described | {"student": source.name, "student_options": source.described}
-        optimiser = ("learning_rate", "batch_size", "clip_norm")
-        return described | {
-            "training": _table(self.training) | {k: getattr(source, k) for k in optimiser},
-            "problem": _with_name(source.problem, PROBLEMS),
-            "learner": _with_name(source.learner, LEARNERS),
-            "held_out": _table(source.held_out),
+            "seeds": "auto" if self.max_seeds else list(self.seeds),
+            **({"max_seeds": self.max_seeds} if self.max_seeds else {}),
+            "report": as_table(self.report),
+            **self.source.describe(self.training),
         }
 
 
@@ -118,7 +89,7 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
             raise unknown("report.baseline", report.baseline, entries)
         report = ReportTable(baseline=canonical(report.baseline))
     scoring = from_table(ScoringTable, given.get("scoring", {}), "scoring")
-    seeds, raced = parse_seeds(given, len(entries))
+    seeds, max_seeds = parse_seeds(given, len(entries))
     return Study(
         name=name,
         entries=entries,
@@ -127,7 +98,7 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
         training=training,
         scoring=scoring,
         report=report,
-        raced=raced,
+        max_seeds=max_seeds,
     )
 
 
@@ -163,7 +134,7 @@ def _command(given: dict[str, Any], folder: Path) -> Command:
 
 def _source(
     given: dict[str, Any], training: Training, scoring: ScoringTable, folder: Path
-) -> Benchmark | UserStudent:
+) -> Source:
     if "student" in given:
         if clashes := [f"[{table}]" for table in _BUILT_IN_ONLY if table in given]:
             raise InputError(f"student takes the place of {listing(clashes)}. Remove one or other.")
@@ -178,29 +149,7 @@ def _source(
             f"The study has nothing to train. Add [problem] with a name ({listing(PROBLEMS)}), "
             'student = "model.py:MyStudent", or a command.'
         )
-    return Benchmark(
-        _chosen(given["problem"], "problem", PROBLEMS),
-        _chosen(given.get("learner", {}), "learner", LEARNERS, default="lstm"),
-        from_table(HeldOut, given.get("held_out", {}), "held_out"),
-        metric=scoring.metric,
-        **training.for_student(),
-    )
-
-
-def _chosen(
-    table: object, kind: str, choices: Mapping[str, type[_Chosen]], default: str | None = None
-) -> _Chosen:
-    options = tidy_keys({"name": table} if isinstance(table, str) else table, kind)
-    return from_table(choices[match(kind, options.pop("name", default), choices)], options, kind)
-
-
-def _table(options: Options) -> dict[str, Any]:
-    return {key: value for key, value in describe(options).items() if key != "type"}
-
-
-def _with_name(options: Options, choices: Mapping[str, type]) -> dict[str, Any]:
-    name = next(name for name, kind in choices.items() if kind is type(options))
-    return {"name": name, **_table(options)}
+    return BuiltIn.parse(given, training, scoring.metric)
 
 
 def _entries(items: object) -> list[tuple[object, Entry]]:

@@ -77,25 +77,26 @@ def print_status(runs: Sequence[RunProgress], running: bool) -> None:
         out.print(f"{_tally(runs)}. Not running now; the same `syllabi run` carries on.")
 
 
-def print_forecast(forecast: "Forecast", max_seeds: int | None) -> None:
+def print_forecast(forecast: "Forecast | None", max_seeds: int | None) -> None:
     """The runs that a study has still to make, and what they will take."""
     out = console()
-    if not forecast.rows:
+    if not forecast:
         out.print("Every run is finished; there is nothing to do.")
         return
     table = _plain_table("syllabus", "seeds to run", "time a run", "disk a run")
-    for label, seeds, each in forecast.rows:
+    for some, each in forecast.rows:
         spread = _range(each.least_seconds, each.most_seconds)
         cost = (spread, _size(each.disk_bytes)) if math.isfinite(each.disk_bytes) else "??"
-        table.add_row(label, _seeds(seeds), *cost)
+        table.add_row(some[0].name.label, _seeds([run.name.seed for run in some]), *cost)
     out.print(table)
-    for line in forecast.lines:
-        out.print(f"$ {line}", soft_wrap=True)
-    total, runs = forecast.total, f"{_runs(forecast.runs)}, {forecast.workers} at a time"
+    for line in forecast.previews:
+        out.print(line, soft_wrap=True)
+    total, count = forecast.total, sum(len(some) for some, _ in forecast.rows)
+    runs = f"{_runs(count)}, {forecast.workers} at a time"
     if math.isfinite(total.disk_bytes):
         runs += f": about {_range(total.least_seconds, total.most_seconds)} and "
         runs += _size(total.disk_bytes)
-    if forecast.lines:
+    if forecast.previews:
         runs += ". A command is timed only by its finished runs."
     else:
         runs += (
@@ -113,8 +114,8 @@ def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
     table = _plain_table("syllabus", seed, "progress", *others)
     for run in runs:
         table.add_row(
-            run.label,
-            str(run.seed),
+            run.name.label,
+            str(run.name.seed),
             _progress(run, bars),
             f"{run.step:,}",
             run.rung,
@@ -141,15 +142,14 @@ def _closing_line(run: RunProgress) -> str:
     scores = {"target": run.target, "multi": run.multi}
     known = "".join(f", {name} {_score(x)}" for name, x in scores.items() if x is not None)
     cause = (run.error or "").strip().rpartition("\n")[2]
-    line = f"{run.label}, seed {run.seed}: {run.state} at step {run.step:,}{known}"
+    line = f"{run.name}: {run.state} at step {run.step:,}{known}"
     return f"{line}. {cause}" if run.state == "failed" else line
 
 
 def _overview(runs: Sequence[RunProgress]) -> str:
     quietest = max(runs, key=lambda run: run.silence)
     if (silence := quietest.silence) > SILENT_AFTER_SECONDS:
-        name = f"{quietest.label} (seed {quietest.seed})"
-        return f"{_tally(runs)}; {name} has been silent for {_duration(silence)}"
+        return f"{_tally(runs)}; {quietest.name} has been silent for {_duration(silence)}"
     left = seconds_left(runs)
     return _tally(runs) + (f"; about {_duration(left)} left" if left else "")
 

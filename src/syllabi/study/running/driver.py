@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from syllabi.study.config.job import CommandJob, Job
 from syllabi.study.config.resources import Resources
 from syllabi.study.running import remote
 from syllabi.study.running.progress import (
@@ -19,8 +18,10 @@ from syllabi.study.running.progress import (
     publish_status,
 )
 from syllabi.study.running.run_store import RunStore
+from syllabi.study.sources.source import Job
 from syllabi.study.storage.slices import Slice
 from syllabi.study.workers.pool import Pool, Worker, WorkerLostError
+from syllabi.study.workers.probe import Seat
 
 Watcher = Callable[[Sequence[RunProgress]], None]
 
@@ -53,10 +54,10 @@ class Driver:
         self._stopping = threading.Event()
         self._fault: Exception | None = None
 
-    def add(self, jobs: Sequence[Job | CommandJob]) -> None:
+    def add(self, jobs: Sequence[Job]) -> None:
         """Queue those of `jobs` that are new, and whose results the folder lacks."""
-        known = {(run.label, run.seed) for run in self.runs}
-        for job in (job for job in jobs if (job.label, job.seed) not in known):
+        known = {run.name for run in self.runs}
+        for job in (job for job in jobs if job.name not in known):
             self._stores.append(RunStore(self._folder, job))
             self.runs.append(run := self._stores[-1].progress())
             if run.state == "failed":
@@ -159,7 +160,8 @@ class Driver:
         result = self._follow(index, worker, result)
         # A CUDA assert, for one, leaves its whole process unusable. So a failure ends the process,
         # and one that comes at once in a used process may be the fault of an earlier run.
-        doubtful = worker in self._used and isinstance(store.job, Job) and result.step == first_step
+        shared = worker in self._used and store.job.source.trains_in_worker
+        doubtful = shared and result.step == first_step
         self._used.add(worker)
         del self._under_way[index]
         if result.error is not None:
@@ -174,13 +176,11 @@ class Driver:
 
     def _begin(self, store: RunStore, worker: Worker) -> Slice:
         """Start from the latest checkpoint that is sound, or else from nothing."""
-        arguments = store.job, self._resources.device, worker.place
-        if isinstance(store.job, CommandJob):
-            store.set_aside()
-            folder = store.folder.absolute()
-            return worker.call(remote.begin_command, *arguments, folder, worker.scratch)
+        store.set_aside()
+        job, folder = store.job, store.folder.absolute()
+        seat = Seat(self._resources.device, worker.place, worker.scratch)
         contents = itertools.chain((saved.content for saved in store.checkpoints()), [None])
-        attempts = (worker.call(remote.begin, *arguments, content) for content in contents)
+        attempts = (worker.call(remote.begin, job, folder, content, seat) for content in contents)
         return next(attempt for attempt in attempts if attempt is not None)
 
     def _follow(self, index: int, worker: Worker, result: Slice) -> Slice:

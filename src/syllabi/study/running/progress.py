@@ -13,8 +13,8 @@ from typing import Any, Literal, Self
 from syllabi.core.errors import InputError, listing
 from syllabi.runlog.files import write_atomically
 from syllabi.runlog.log import LOG_NAME, Event, read_events
-from syllabi.runlog.records import MANIFEST_NAME, read_manifest, run_folder
-from syllabi.study.config.tables import Training
+from syllabi.runlog.records import MANIFEST_NAME, RunName, read_manifest
+from syllabi.study.tables import Training
 
 STATUS_NAME = ".status.json"
 STATUS_EVERY_SECONDS = 1
@@ -31,8 +31,7 @@ class RunProgress:
     `heard` is the time of its last sign of life. A recorded run with no ending is "unfinished".
     """
 
-    label: str
-    seed: int
+    name: RunName
     state: RunState = "waiting"
     step: float = 0
     spent: float = 0.0
@@ -44,9 +43,9 @@ class RunProgress:
     heard: float = 0.0
 
     @classmethod
-    def from_log(cls, label: str, seed: int, events: Sequence[Event], training: Training) -> Self:
+    def from_log(cls, name: RunName, events: Sequence[Event], training: Training) -> Self:
         """Where the log leaves the run, measured against today's budget."""
-        progress = cls(label, seed)
+        progress = cls(name)
         progress.follow(events, training)
         if events and progress.state == "waiting":
             progress.state = "paused"
@@ -101,13 +100,15 @@ def seconds_left(runs: Sequence[RunProgress]) -> float | None:
     paces: dict[str, list[float]] = {}
     for run in runs:
         if run.pace is not None:
-            paces.setdefault(run.label, []).append(run.pace * (run.spent if run.settled else 1))
+            paces.setdefault(run.name.label, []).append(
+                run.pace * (run.spent if run.settled else 1)
+            )
     if not paces:
         return None
     usual = {label: statistics.fmean(values) for label, values in paces.items()}
     overall = statistics.fmean(usual.values())
     left = [
-        usual.get(run.label, overall) if run.seconds_left is None else run.seconds_left
+        usual.get(run.name.label, overall) if run.seconds_left is None else run.seconds_left
         for run in runs
         if not run.ended
     ]
@@ -120,7 +121,7 @@ def troubles(runs: Sequence[RunProgress]) -> list[str]:
     victims: dict[str | None, list[str]] = {}
     for run in runs:
         if run.state == "failed":
-            victims.setdefault(run.error, []).append(f"{run.label} (seed {run.seed})")
+            victims.setdefault(run.error, []).append(str(run.name))
     return [f"Failed: {listing(names)}\n{error}" for error, names in victims.items()]
 
 
@@ -150,26 +151,23 @@ def _published(folder: Path) -> list[RunProgress]:
         path = folder / STATUS_NAME
         if time.time() - path.stat().st_mtime > _STALE_AFTER_SECONDS:
             return []
-        runs = [RunProgress(**row) for row in json.loads(path.read_bytes())]
-    except (OSError, TypeError, ValueError):
+        rows = json.loads(path.read_bytes())
+        runs = [RunProgress(**row | {"name": RunName(**row["name"])}) for row in rows]
+    except (KeyError, OSError, TypeError, ValueError):
         return []
     return [
-        RunProgress(run.label, run.seed)  # the driver will make it again
-        if run.settled and not (run_folder(folder, run.label, run.seed) / LOG_NAME).exists()
+        RunProgress(run.name)  # the driver will make it again
+        if run.settled and not (run.name.folder(folder) / LOG_NAME).exists()
         else run
         for run in runs
     ]
 
 
 def _planned(folder: Path, manifest: dict[str, Any]) -> list[RunProgress]:
-    training, raced = Training(**manifest["study"]["training"]), manifest.get("planned")
+    training = Training(**manifest["study"]["training"])
     return [
-        RunProgress.from_log(
-            label, seed, read_events(run_folder(folder, label, seed) / LOG_NAME), training
-        )
-        for seed in manifest["seeds"]
-        for label in manifest["labels"]
-        if not raced or seed < raced[label]
+        RunProgress.from_log(name, read_events(name.folder(folder) / LOG_NAME), training)
+        for name in (RunName(**run) for run in manifest["runs"])
     ]
 
 
@@ -177,7 +175,7 @@ def _recorded(folder: Path) -> list[RunProgress]:
     runs = []
     for log in folder.glob(f"runs/*/*/{LOG_NAME}"):
         if events := read_events(log):
-            run = RunProgress(events[0]["syllabus"], events[0]["seed"], "unfinished")
+            run = RunProgress(RunName(events[0]["syllabus"], events[0]["seed"]), "unfinished")
             run.follow(events, Training())
             run.heard = log.stat().st_mtime
             runs.append(run)
@@ -186,4 +184,4 @@ def _recorded(folder: Path) -> list[RunProgress]:
             f"{folder} has no {MANIFEST_NAME} and no runs. Give the folder of a `syllabi run`, or "
             "of a Recorder."
         )
-    return sorted(runs, key=lambda run: (run.seed, run.label))
+    return sorted(runs, key=lambda run: (run.name.seed, run.name.label))

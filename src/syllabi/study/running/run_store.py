@@ -1,23 +1,22 @@
 """One run's files in the study's folder."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from syllabi.runlog.files import patiently, write_atomically
 from syllabi.runlog.log import LOG_NAME, Event, append_events, read_events
-from syllabi.runlog.records import run_folder
-from syllabi.study.config.job import CommandJob, Job
 from syllabi.study.running.progress import RunProgress
+from syllabi.study.sources.source import Job
 from syllabi.study.storage.slices import OUT_NAME, OUTPUT_NAME, SUCCESS_NAME, Checkpoint, Slice
 
 
 class RunStore:
     """One run's log, with its last two checkpoints and best weights, or its command's files."""
 
-    def __init__(self, study_folder: Path, job: Job | CommandJob) -> None:
+    def __init__(self, study_folder: Path, job: Job) -> None:
         self.job = job
-        self.folder = run_folder(study_folder, job.label, job.seed)
+        self.folder = job.name.folder(study_folder)
         self._log = self.folder / LOG_NAME
 
     def events(self) -> list[Event]:
@@ -26,8 +25,11 @@ class RunStore:
 
     def progress(self) -> RunProgress:
         """Where the log leaves the run."""
-        job = self.job
-        return RunProgress.from_log(job.label, job.seed, self.events(), job.training)
+        return RunProgress.from_log(self.job.name, self.events(), self.job.training)
+
+    def size(self) -> int:
+        """The bytes in its files."""
+        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
     def checkpoints(self) -> Iterator[Checkpoint]:
         """Those that the log can be continued from, latest first."""
@@ -71,7 +73,7 @@ class RunStore:
 
     def _log_failure(self, error: str) -> None:
         events = [event for event in self.events() if event["event"] != "end"]
-        start = [] if events else [self.job.start_event()]
+        start = [] if events else [self.job.source.start_event(self.job)]
         last = (events or start)[-1]
         position = {total: last.get(total) or 0 for total in ("step", "compute", "seconds")}
         end = {"n": last["n"] + 1, "event": "end", **position, "outcome": "failed", "error": error}
@@ -80,3 +82,14 @@ class RunStore:
     def _checkpoint_files(self) -> list[tuple[int, Path]]:
         named = ((p.stem.removeprefix("checkpoint-"), p) for p in self.folder.glob("check*.pt"))
         return sorted((int(count), path) for count, path in named if count.isdecimal())
+
+
+def read_again(stores: Sequence[RunStore]) -> None:
+    """Score runs anew where their source can, so that a misspelt metric costs no training.
+
+    Nothing is changed if a finished run lacks the metric.
+    """
+    logs = [s.job.source.read_again(s.job, s.folder, s.progress().settled) for s in stores]
+    for store, events in zip(stores, logs, strict=True):
+        if events:
+            store.save(Slice(events))

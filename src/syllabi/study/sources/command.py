@@ -1,20 +1,29 @@
 """A command line that trains a model, to be run for each arm and seed."""
 
-import ast
 import contextlib
 import json
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, listing, unknown
+from syllabi.core.tasks import Tasks
+from syllabi.runlog.journal import Journal
+from syllabi.runlog.log import LOG_NAME, Event, read_events
+from syllabi.runlog.records import RunName
+from syllabi.study.sources.source import Entry, Job, Runner, Source
 from syllabi.study.sources.user_student import MAX_BYTES
 from syllabi.study.storage.fingerprint import fingerprint_file, hashed
+from syllabi.study.storage.slices import OUT_NAME, SUCCESS_NAME
+from syllabi.study.tables import ScoringTable, Training
+from syllabi.study.workers.probe import Probe, Seat
+from syllabi.syllabuses import Uniform
 
 _EXAMPLE = '["python", "train.py", "--sampler", "{arm}", "--seed", "{seed}", "--out", "{out}"]'
 _PURPOSES = {
@@ -29,7 +38,7 @@ _CODE_SUFFIXES = (".py", ".sh", ".jl", ".r", ".toml", ".yaml", ".yml", ".json", 
 
 
 @dataclass(frozen=True)
-class Command:
+class Command(Source):
     """`arms` gives the words that each label puts for {arm}. The command runs in `home`.
 
     `files` has the scripts and configurations that it names, as they were when the study began.
@@ -39,6 +48,9 @@ class Command:
     arms: dict[str, tuple[str, ...]]
     home: Path
     files: dict[str, bytes]
+
+    preload = "syllabi.study.sources.command_run"
+    trains_in_worker = False
 
     @classmethod
     def parse(cls, words: object, arms: object, home: Path) -> Self:
@@ -53,37 +65,80 @@ class Command:
                 raise InputError(f"command has no {{{name}}}, {purpose}, as in {_EXAMPLE}.")
         return replace(command, files=command._named_files())
 
-    def line(self, label: str, seed: int | str, out: Path | str) -> list[str]:
+    def line(self, name: RunName, out: Path | str) -> list[str]:
         """The words of one run."""
-        arm, line = self.arms[label], list[str]()
-        values = {"arm": " ".join(arm), "seed": str(seed), "out": str(out)}
+        arm, line = self.arms[name.label], list[str]()
+        values = {"arm": " ".join(arm), "seed": str(name.seed), "out": str(out)}
         for word in self.words:
             filled = _PLACEHOLDER.sub(lambda found: found[1] or values[found[2].lower()], word)
             line += arm if word.lower() == "{arm}" else [filled]
         return line
 
-    def describe_arm(self, label: str) -> dict[str, Any]:
-        """What sets an arm apart, as JSON types."""
-        return {"arm": list(self.arms[label])}
+    def identity(self, name: RunName) -> str:
+        """A digest of what the run executes."""
+        return hashed(repr((self.line(name, ""), self.code)).encode())
+
+    def describe(self, training: Training) -> dict[str, Any]:
+        limits = {"steps": None, "compute": None, "threads": training.threads}
+        return {"command": list(self.words), "training": limits}
 
     @property
-    def fingerprint(self) -> dict[str, str]:
-        """A digest of each file."""
-        return {name: _digest(name, content) for name, content in self.files.items()}
+    def code(self) -> dict[str, str]:
+        return {name: fingerprint_file(name, content) for name, content in self.files.items()}
 
-    def working_folder(self, scratch: Path | None) -> Path:
+    def examined(self, probe: Probe, seeds: Sequence[int]) -> Self:
+        probe.ask(self._find_program)
+        return self
+
+    def job(self, name: RunName, entry: Entry, training: Training, scoring: ScoringTable) -> Job:
+        return Job(name, self, self.arms[name.label], training, scoring.over(None))
+
+    def describe_arm(self, job: Job) -> dict[str, Any]:
+        return {"arm": list(job.rule)}
+
+    def preview(self, job: Job, folder: Path) -> str:
+        return f"$ {shlex.join(self.line(job.name, folder / OUT_NAME))}"
+
+    def start_event(self, job: Job) -> Event:
+        # What it trains on counts as one task, and our packages' versions say nothing about it.
+        curriculum = Curriculum(Tasks.ordered([job.scoring.metric]), Uniform(), job.name.seed)
+        event = Journal(curriculum, job.name.label, job.scoring).take()[0]
+        return event | {"options": self.describe_arm(job), "versions": {}}
+
+    def begin(self, job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Runner:
+        from syllabi.study.sources.command_run import CommandRun
+
+        try:
+            return CommandRun(job, folder, seat)
+        except (InputError, OSError) as error:
+            raise InputError(f"The command did not start. {error}") from None
+
+    def read_again(self, job: Job, folder: Path, settled: bool) -> list[Event]:
+        from syllabi.study.sources.command_run import read_log
+
+        if not (folder / SUCCESS_NAME).exists():
+            return []
+        identity, _, seconds = (folder / SUCCESS_NAME).read_text().partition(" ")
+        if settled and read_events(folder / LOG_NAME)[0]["scoring"]["metric"] != job.scoring.metric:
+            return read_log(job, folder, float(seconds or 0))
+        if not settled and identity == self.identity(job.name):
+            with contextlib.suppress(InputError):
+                return read_log(job, folder, float(seconds or 0))
+        return []
+
+    def working_folder(self, scratch: str | None) -> Path:
         """Where to run on this machine: at home, or else among copies of the files."""
         missing = [name for name in self.files if not (self.home / name).is_file()]
         if scratch and (missing or not self.home.is_dir()):
-            (copies := scratch / "home").mkdir(exist_ok=True)
+            (copies := Path(scratch, "home")).mkdir(exist_ok=True)
             for name, content in self.files.items():
                 if (copy := (copies / name).resolve()).is_relative_to(copies.resolve()):
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(content)
                     copy.chmod(0o700)
             return copies
-        for name, digest in self.fingerprint.items():
-            if name in missing or _digest(name, (self.home / name).read_bytes()) != digest:
+        for name, digest in self.code.items():
+            if name in missing or fingerprint_file(name, (self.home / name).read_bytes()) != digest:
                 raise InputError(
                     f"{self.home / name} is not as it was when the study started, so this run was "
                     "not made. Put it back, or run the study again with --allow-student-change."
@@ -91,7 +146,7 @@ class Command:
         return self.home
 
     def _named_files(self) -> dict[str, bytes]:
-        words = (word for label in self.arms for word in self.line(label, "{seed}", "{out}"))
+        words = (word for label in self.arms for word in self.line(RunName(label, 0), "{out}"))
         files = {}
         for name in dict.fromkeys(word.rpartition("=")[2] for word in words):
             path = self.home / name
@@ -100,20 +155,19 @@ class Command:
                 files[name] = path.read_bytes()
         return files
 
-
-def find_program(command: Command, scratch: str | None) -> None:
-    """Runs on a worker, and refuses a command that could not start there."""
-    folder = command.working_folder(Path(scratch) if scratch else None)
-    for label in command.arms:
-        program, *arguments = command.line(label, 0, "out") or [""]
-        if not shutil.which(folder / program if os.path.dirname(program) else program):
-            raise InputError(
-                f"The command's first word, {program!r}, is not a program that can be run in "
-                f"{folder}. There is no shell, so give each word apart, as in {_EXAMPLE}."
-            )
-        for script in arguments[:1]:
-            if script.endswith(".py") and script[0] != "-" and not (folder / script).is_file():
-                raise unknown("script", str(folder / script), sorted(folder.glob("*.py")))
+    def _find_program(self, seat: Seat) -> None:
+        """Runs on a worker, and refuses a command that could not start there."""
+        folder = self.working_folder(seat.scratch)
+        for label in self.arms:
+            program, *arguments = self.line(RunName(label, 0), "out") or [""]
+            if not shutil.which(folder / program if os.path.dirname(program) else program):
+                raise InputError(
+                    f"The command's first word, {program!r}, is not a program that can be run in "
+                    f"{folder}. There is no shell, so give each word apart, as in {_EXAMPLE}."
+                )
+            for script in arguments[:1]:
+                if script.endswith(".py") and script[0] != "-" and not (folder / script).is_file():
+                    raise unknown("script", str(folder / script), sorted(folder.glob("*.py")))
 
 
 def _command_words(given: object) -> tuple[str, ...]:
@@ -149,10 +203,3 @@ def _words(given: object, key: str) -> tuple[str, ...]:
     ):
         raise InputError(f"{key} must be a list of words in quotes; got {given!r:.60}.")
     return tuple(map(str, given))
-
-
-def _digest(name: str, content: bytes) -> str:
-    if name.endswith(".py"):
-        with contextlib.suppress(SyntaxError, ValueError):  # it may be for a newer Python
-            return str(fingerprint_file(ast.parse(content)))
-    return hashed(content)

@@ -8,28 +8,35 @@ import inspect
 import linecache
 import sys
 import types
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, unknown
 from syllabi.core.student import Student
+from syllabi.study.sources.abilities import Abilities, declared_by, tried
+from syllabi.study.sources.students import StudentSource
 from syllabi.study.storage.fingerprint import fingerprint, fingerprint_file, summarise
-from syllabi.study.workers.machine import seed_globals
+from syllabi.study.tables import Training, as_table
+from syllabi.study.workers.machine import seed_globals, take_device
+from syllabi.study.workers.probe import Probe, Seat
+from syllabi.study.workers.tracebacks import explain_exception
 
+_SEEDS_TRIED = 3
 MAX_BYTES = 10 * 2**20
 
 
 @dataclass(frozen=True)
-class UserStudent:
+class UserStudent(StudentSource):
     """`load` gives the class. `fingerprint` changes when its code does."""
 
     name: str
     load: Callable[[], Any]
     fingerprint: str
     options: dict[str, Any]
+    found: Abilities | None = None
 
     @classmethod
     def find(cls, given: object, options: dict[str, Any], folder: Path) -> Self:
@@ -45,14 +52,28 @@ class UserStudent:
         if not where.endswith(".py") and all(part.isidentifier() for part in where.split(".")):
             return cls(str(given), functools.partial(_from_module, where, name), "", options)
         path = (folder / Path(where.replace("\\", "/")).expanduser()).resolve()
-        source, tree = _read_source(path)
+        source = _read_source(path)
         load = functools.partial(_from_source, source, path, name)
-        return cls(f"{path.name}:{name}", load, fingerprint_file(tree), options)
+        return cls(f"{path.name}:{name}", load, fingerprint_file(".py", source.encode()), options)
 
     @property
-    def described(self) -> dict[str, Any]:
-        """The options as JSON types, with a digest in place of anything large."""
-        return {name: summarise(value) for name, value in self.options.items()}
+    def code(self) -> Mapping[str, str]:
+        return {self.name: self.fingerprint}
+
+    @property
+    def abilities(self) -> Abilities:
+        assert self.found, "it has not been examined"
+        return self.found
+
+    def describe(self, training: Training) -> dict[str, Any]:
+        options = {name: summarise(value) for name, value in self.options.items()}
+        return {"training": as_table(training), "student": self.name, "student_options": options}
+
+    def examined(self, probe: Probe, seeds: Sequence[int]) -> Self:
+        found = probe.ask(self._discover, seeds[:_SEEDS_TRIED])
+        if found.training_metrics is None:
+            probe.renew()
+        return replace(self, found=found)
 
     def build(self, seed: int, device: str = "cpu") -> Student:
         """A new Student. Mistakes in how it is called raise `InputError`."""
@@ -78,15 +99,31 @@ class UserStudent:
         seed_globals(chance(seed, "build")[1], device)
         return kind(seed, **options)  # type: ignore[call-arg]
 
+    def _discover(self, seeds: Sequence[int], seat: Seat) -> Abilities:
+        """The runs that meet an exception will show it, and the others need not suffer."""
+        device = take_device(seat.device, seat.place, 1)
+        for seed in seeds:
+            student = None
+            try:
+                return tried(student := self.build(seed, device))
+            except InputError:
+                raise
+            except (Exception, SystemExit) as error:
+                if student is not None:
+                    return declared_by(student)
+                failure = explain_exception(error)
+        raise InputError(f"{self.name} cannot be built.\n{failure}")
 
-def _read_source(path: Path) -> tuple[str, ast.AST]:
+
+def _read_source(path: Path) -> str:
     if not path.is_file():
         raise unknown("student file", str(path), sorted(path.parent.glob("*.py")))
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Move its data to another file.")
     try:
         source = importlib.util.decode_source(path.read_bytes())
-        return source, ast.parse(source, path.name)
+        ast.parse(source, path.name)
+        return source
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"Cannot read {path} as Python: {error}.") from None
 

@@ -4,8 +4,9 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError
-from syllabi.core.options import Option, Options, as_before
+from syllabi.core.options import Option, Options
 from syllabi.core.scoring import SETTINGS, Better, Scoring, Setting
 from syllabi.core.tasks import Tasks
 
@@ -27,14 +28,14 @@ class Training(Options):
     batch_size: Annotated[int | None, Option("examples a step; 32 built in", at_least=1)] = None
     clip_norm: Annotated[float | None, Option("gradient norm cap; 50 built in", above=0)] = None
     threads: Annotated[int, Option("PyTorch threads in each run", at_least=1, at_most=1_024)] = 1
-    precision: Annotated[
-        Literal["fp32", "bf16"], Option("of the network's arithmetic", added=True)
-    ] = "fp32"
+    precision: Annotated[Literal["fp32", "bf16"], Option("of the network's arithmetic")] = "fp32"
 
     def for_student(self) -> dict[str, Any]:
         """The options given here that the Student acts on, not the runner."""
-        names = {"learning_rate", "batch_size", "clip_norm", "precision"} - as_before(self)
-        return {k: v for k, v in vars(self).items() if k in names and v is not None}
+        given = {
+            k: getattr(self, k) for k in ("learning_rate", "batch_size", "clip_norm", "precision")
+        }
+        return {name: value for name, value in given.items() if value not in (None, "fp32")}
 
     def spent(self, step: float, compute: float) -> float:
         """The share of the budget that is used. With two budgets, the first to run out counts."""
@@ -77,3 +78,8 @@ class ReportTable(Options):
     """What the report compares against."""
 
     baseline: Annotated[str | None, Option("a label, in place of none and uniform")] = None
+
+
+def as_table(options: Options) -> dict[str, Any]:
+    """`options` as a study file would give them, with their defaults."""
+    return {key: value for key, value in describe(options).items() if key != "type"}

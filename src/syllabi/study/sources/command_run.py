@@ -8,17 +8,16 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from syllabi.core.errors import InputError
 from syllabi.curves.readers.reading import read_one_run
 from syllabi.runlog.log import Event
-from syllabi.study.config.job import CommandJob
-from syllabi.study.running.run_store import RunStore
-from syllabi.study.storage.fingerprint import hashed
+from syllabi.study.sources.source import Job
 from syllabi.study.storage.slices import OUT_NAME, OUTPUT_NAME, SUCCESS_NAME, Slice
 from syllabi.study.workers.machine import visible_gpus
+from syllabi.study.workers.probe import Seat
 from syllabi.study.workers.processes import end_descendants
 
 _SECONDS_TO_END = 5
@@ -30,29 +29,31 @@ _TAIL_BYTES, _TAIL_LINES = 4_000, 20
 class CommandRun:
     """It works in the run's own `folder`, or else under `scratch`, and then sends its files."""
 
-    def __init__(
-        self, job: CommandJob, folder: Path, scratch: Path | None, device: str, place: int
-    ) -> None:
+    def __init__(self, job: Job, folder: Path, seat: Seat) -> None:
         self._job = job
-        self._sends_files = scratch is not None
-        self._folder = scratch / "run" if scratch else folder
-        if scratch:
+        self._sends_files = seat.scratch is not None
+        self._folder = Path(seat.scratch, "run") if seat.scratch else folder
+        if seat.scratch:
             shutil.rmtree(self._folder, ignore_errors=True)
         (self._folder / OUT_NAME).mkdir(parents=True)
-        self._line = job.source.line(job.label, job.seed, self._folder / OUT_NAME)
+        self._line = job.source.line(job.name, self._folder / OUT_NAME)
         # A script that ends with `kill 0` means its own children, not this worker.
         signal.signal(signal.SIGTERM, lambda *_: None)
         with (self._folder / OUTPUT_NAME).open("wb") as output:
             self._process = subprocess.Popen(
                 self._line,
-                cwd=job.source.working_folder(scratch),
-                env={"PYTHONUNBUFFERED": "1", **os.environ, **visible_gpus(device, place)},
+                cwd=job.source.working_folder(seat.scratch),
+                env={
+                    "PYTHONUNBUFFERED": "1",
+                    **os.environ,
+                    **visible_gpus(seat.device, seat.place),
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
         self._began = self._next_look = time.monotonic()
-        self._logged = [job.start_event()]
+        self._logged: list[Event] = []
         self._sizes: dict[Path, int] = {}
         self._sent: dict[Path, int] = {}
         self._ending: Iterator[Slice] | None = None
@@ -74,8 +75,8 @@ class CommandRun:
         return self._slice(self._logged, appended=self._parcel([self._folder / OUTPUT_NAME]))
 
     def remains(self) -> Slice:
-        """What there is to store after an exception."""
-        return self._slice(self._logged, {})
+        """Its log so far."""
+        return self._slice(self._logged or [self._job.source.start_event(self._job)], {})
 
     def _look(self) -> Slice:
         began, sizes, events = time.monotonic(), self._sizes, self._logged
@@ -98,7 +99,7 @@ class CommandRun:
             yield self._slice(self._logged, appended=parcel)
         if status:
             yield self._failure(f"ended with status {status}.", {})
-        success = {SUCCESS_NAME: f"{_identity(self._job)} {seconds}".encode()}
+        success = {SUCCESS_NAME: f"{self._job.source.identity(self._job.name)} {seconds}".encode()}
         try:
             yield self._slice(read_log(self._job, self._folder, seconds), appended=success)
         except InputError as error:
@@ -137,11 +138,11 @@ class CommandRun:
         return parcel
 
 
-def read_log(job: CommandJob, folder: Path, seconds: float) -> list[Event]:
+def read_log(job: Job, folder: Path, seconds: float) -> list[Event]:
     """The events of a run that took `seconds`, from what its command logged under `folder`."""
-    run = read_one_run(folder / OUT_NAME, job.scoring.metric, job.label, job.seed)
+    run = read_one_run(folder / OUT_NAME, job.scoring.metric, job.name.label, job.name.seed)
     unknown = dict.fromkeys(("scores", "top_prob", "distance_from_uniform", "stage"))
-    events = [job.start_event()]
+    events = [job.source.start_event(job)]
     for row in zip(*(column.tolist() for column in run.columns.values()), strict=True):
         point = dict(zip(run.columns, map(_plain, row), strict=True))
         events.append({"event": "evaluation", **point, **unknown, "draws": [0], "explanation": ""})
@@ -149,35 +150,6 @@ def read_log(job: CommandJob, folder: Path, seconds: float) -> list[Event]:
     position = {key: events[-1].get(key) or 0 for key in ("step", "compute")}
     events.append({"event": "end", **position, "seconds": round(seconds, 4), "outcome": outcome})
     return [{"n": n, **event} for n, event in enumerate(events)]
-
-
-def read_again(stores: Sequence[RunStore]) -> None:
-    """Log anew each command that succeeded, if the metric has changed or could not be read.
-
-    So a misspelt metric costs no training. Nothing is changed if a finished run lacks the metric.
-    """
-    logs = {}
-    for store in stores:
-        job, success = store.job, store.folder / SUCCESS_NAME
-        if not (isinstance(job, CommandJob) and success.exists()):
-            continue
-        settled = store.progress().settled
-        identity, _, seconds = success.read_text().partition(" ")
-        if settled and store.events()[0]["scoring"]["metric"] == job.scoring.metric:
-            continue
-        try:
-            if settled or identity == _identity(job):
-                logs[store] = read_log(job, store.folder, float(seconds or 0))
-        except InputError:
-            if settled:
-                raise
-    for store, events in logs.items():
-        store.save(Slice(events))
-
-
-def _identity(job: CommandJob) -> str:
-    line = job.source.line(job.label, job.seed, "")
-    return hashed(repr((line, job.source.fingerprint)).encode())
 
 
 def _plain(value: float) -> float | None:

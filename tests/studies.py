@@ -38,6 +38,22 @@ learning_rate = 0.01
 eval_every = 25
 """
 
+_WORDS = '"{arm}", "--rate={rate}", "--steps={budget}", "--seed={seed}", "--out={out}"'
+TUNED = f"""
+command = [{json.dumps(sys.executable)}, "-S", "train.py", {_WORDS}]
+arms = ["baseline", "ours"]
+seeds = 3
+budgets = [100, 200]
+
+[tune]
+rate = [0.01, 0.1, 1, 10, 100]
+
+[scoring]
+metric = "test_accuracy"
+better = "higher"
+tune_on = "val_loss"
+"""
+
 
 def write_study(folder, text=SMALL):
     path = folder / "small.toml"
@@ -51,6 +67,11 @@ def write_command_study(folder, *more, seeds=2, arms='["slow", "fast"]'):
     words = [sys.executable, "-S", "train.py", "{arm}", "--seed={seed}", "--out", "{out}", *more]
     scoring = '[scoring]\nmetric = "val_loss"\nbetter = "lower"\nsolved = 0.3\n'
     text = f"command = {json.dumps(words)}\narms = {arms}\nseeds = {seeds}\n{scoring}"
+    return write_study(folder, text)
+
+
+def write_tuned(folder, text=TUNED):
+    shutil.copy(TOY.with_name("tuned_script.py"), folder / "train.py")
     return write_study(folder, text)
 
 

@@ -78,6 +78,15 @@ def test_a_newer_format_is_refused_by_name(study, copy, capsys, command):
     assert "format version 99" in capsys.readouterr().err
 
 
+def test_a_report_can_follow_another_of_a_students_metrics(undisturbed):
+    last = [events[-2]["others"]["success"]["target"] for events in logs(undisturbed).values()]
+    rows = sy.analyse(undisturbed, metric="success").summary
+    finals = [row.final for row in rows if (row.setting, row.axis) == ("target", "step")]
+    assert finals == pytest.approx(last)
+    with pytest.raises(sy.InputError, match="Did you mean 'success'"):
+        sy.analyse(undisturbed, metric="sucess")
+
+
 def test_results_from_elsewhere_are_not_overwritten(study, tmp_path, capsys):
     (tmp_path / "curves.csv").write_text("mine")
     assert main(["run", str(study), "--out", str(tmp_path)]) == 2

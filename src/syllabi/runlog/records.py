@@ -1,7 +1,7 @@
 """Reads a folder of runs into arrays. Only JSON is parsed, so no code in the folder can run."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from syllabi.core.errors import InputError
 from syllabi.core.migrations.studies import STUDY
 from syllabi.core.rule import Needs
-from syllabi.core.scoring import Scoring
+from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.core.syllabus import Stage
 from syllabi.core.tasks import Tasks
 from syllabi.runlog.files import file_name
@@ -48,8 +48,17 @@ class RunName:
     @property
     def settings(self) -> str:
         """Its budget and values, as in "budget 500, rate 0.1"."""
-        pairs = [("budget", self.budget), *sorted(self.values.items())]
-        return ", ".join(f"{name} {value}" for name, value in pairs if value is not None)
+        return ", ".join(filter(None, [self.budget and f"budget {self.budget}", self.tuned]))
+
+    @property
+    def tuned(self) -> str:
+        """Its values alone."""
+        return ", ".join(f"{name} {value}" for name, value in sorted(self.values.items()))
+
+    @property
+    def cell(self) -> str:
+        """Its arm and budget, for which one choice of values is made."""
+        return f"{self.label} at {self.budget:,}" if self.budget else self.label
 
     def folder(self, study_folder: Path) -> Path:
         """Where it keeps its files."""
@@ -123,11 +132,78 @@ class RunRecord:
     ranges: dict[str, np.ndarray] = field(default_factory=dict)  # (evaluations, 2): low and high
     use: Use | None = None  # at the last evaluation, if a loader counted it
     tokens: np.ndarray | None = None  # as `draws`, in a run that counted tokens
+    # A study's further validation metrics, such as `tune_on`: by name, then by setting.
+    others: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+
+    def curve(self, metric: str) -> np.ndarray:
+        """The scores by `metric` on the target or, if that has none, over all tasks."""
+        curves = (
+            self.curves
+            if self.scoring and metric == self.scoring.metric
+            else self.others.get(metric)
+        )
+        if curves is None:
+            return np.full(len(self.curves["step"]), np.nan)
+        return curves["target" if np.isfinite(curves["target"]).any() else "multi"]
+
+    def final(self, metric: str) -> float:
+        """The last score by `metric`, or NaN if there is none."""
+        curve = self.curve(metric)
+        return float([np.nan, *curve[np.isfinite(curve)]][-1])
 
     @property
     def taught(self) -> np.ndarray:
         """Its tokens, or else its draws. The draw of a mixed batch names only one of its tasks."""
         return self.draws if self.tokens is None else self.tokens
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    """A study's runs, with what was tuned. `runs` has None for one that has not begun.
+
+    Trials and the runs that confirm their choice are told apart by `RunName.trial`. Runs that are
+    no longer part of the study, such as those of an earlier choice, are not here.
+    """
+
+    labels: list[str]
+    budgets: list[float]  # rising, and empty if the study has none
+    budgets_in: str | None  # "steps" or "compute"; None if only a command knows their unit
+    grids: dict[str, dict[str, list[Any]]]  # each arm's values by name; empty if nothing is tuned
+    scoring: Scoring
+    tune_on: Scoring | None
+    runs: dict[RunName, RunRecord | None]
+
+    @property
+    def choices(self) -> dict[tuple[str, float | None], Mapping[str, Any]]:
+        """The values for each arm and budget, once its trials are over and any has finished."""
+        return {(name.label, name.budget): name.values for name in self.runs if not name.trial}
+
+
+def at_edge(grid: Mapping[str, Sequence[Any]], values: Mapping[str, Any]) -> list[str]:
+    """The names whose value is the least or greatest of a grid of numbers. 0 is a natural least."""
+    return [
+        name
+        for name, tried in grid.items()
+        if all(type(value) in (int, float) for value in tried)
+        and values[name] in (min(tried) or None, max(tried))
+    ]
+
+
+def read_study(folder: Path) -> StudyRecord:
+    """Every run that the study in `folder` has planned so far, in the order of making."""
+    if not (manifest := read_manifest(folder)):
+        raise InputError(f"{folder} has no {MANIFEST_NAME}. Give the folder of a `syllabi run`.")
+    study, names = manifest["study"], [RunName(**run) for run in manifest["runs"]]
+    shown = study["scoring"] if "tune" in study else None
+    return StudyRecord(
+        labels=manifest["labels"],
+        budgets=study.get("budgets", []),
+        budgets_in=study.get("budgets_in"),
+        grids=study.get("tune", {}),
+        scoring=Scoring(**manifest["scoring"]),
+        tune_on=shown and Scoring(shown["tune_on"], shown["tune_better"]),
+        runs={name: read_run(name.folder(folder) / LOG_NAME) for name in names},
+    )
 
 
 def run_folder(study_folder: Path, label: str, seed: int) -> Path:
@@ -183,6 +259,7 @@ def _record(events: list[Event]) -> RunRecord:
     points = [event for event in events if event["event"] == "evaluation"]
     latest: Event = points[-1] if points else {"stage": None, "explanation": ""}
     shape, unscored = (len(points), len(tasks)), [None] * len(tasks)
+    others = [point.get("others", {}) for point in points]
     costed = [point.get("costed") for point in points]
     use, tokens = Use(**latest["use"]) if "use" in latest else None, None
     if use and use.unit == "tokens":
@@ -210,6 +287,10 @@ def _record(events: list[Event]) -> RunRecord:
         },
         use=use,
         tokens=tokens,
+        others={
+            name: {s: np.array([o.get(name, {}).get(s) for o in others], float) for s in SETTINGS}
+            for name in dict.fromkeys(name for logged in others for name in logged)
+        },
     )
 
 

@@ -2,11 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError
-from syllabi.core.options import Option, Options
+from syllabi.core.options import Option, Options, defaults, from_table
 from syllabi.core.scoring import SETTINGS, Better, Scoring, Setting
 from syllabi.core.tasks import Tasks
 
@@ -37,6 +37,11 @@ class Training(Options):
         }
         return {name: value for name, value in given.items() if value not in (None, "fp32")}
 
+    def at(self, budget: float | None, unit: str | None) -> Self:
+        """For one whole run at one of a study's `budgets`, which are "steps" or "compute"."""
+        whole = {unit: budget, "stop_when_solved": False} if unit else {}
+        return from_table(type(self), vars(self) | whole, "training") if whole else self
+
     def spent(self, step: float, compute: float) -> float:
         """The share of the budget that is used. With two budgets, the first to run out counts."""
         return max(step / (self.steps or float("inf")), compute / (self.compute or float("inf")))
@@ -51,10 +56,12 @@ class ScoringTable(Options):
     solved: Annotated[float | None, Option("a score better than this is solved")] = None
     gate: Annotated[float | None, Option("the score that promotes a gated syllabus")] = None
     settings: Annotated[list[Setting] | None, Option("'target', 'multi' or both")] = None
+    tune_on: Annotated[str | None, Option("the metric that chooses the tuned values")] = None
+    tune_better: Annotated[Better | None, Option("which way tune_on is better")] = None
 
     def over(self, default: Scoring | None) -> Scoring:
         """These changes, applied to `default`."""
-        given = {k: v for k, v in vars(self).items() if k != "settings" and v is not None}
+        given = {k: v for k in defaults(Scoring) if (v := getattr(self, k)) is not None}
         if default is not None and self.metric in (None, default.metric):
             return dataclasses.replace(default, **given)
         if self.metric is None or self.better is None:
@@ -63,6 +70,19 @@ class ScoringTable(Options):
                 'in [scoring], or set scoring = Scoring("loss", "lower") on the Student.'
             )
         return Scoring(**given)
+
+    def for_tuning(self, scoring: Scoring) -> Scoring:
+        """How trials are judged. A validation loss may be chosen on for a test accuracy."""
+        from syllabi.curves.readers.metrics import direction
+
+        metric = self.tune_on or scoring.metric
+        [said], [said_of_score] = direction([metric]), direction([scoring.metric])
+        better = self.tune_better or (said if said != said_of_score else None) or scoring.better
+        return (
+            scoring
+            if (metric, better) == (scoring.metric, scoring.better)
+            else Scoring(metric, better)
+        )
 
     def settings_for(self, tasks: Tasks) -> tuple[Setting, ...]:
         """The settings to score. Named tasks have no target."""

@@ -47,11 +47,20 @@ def holds_runs(path: Path) -> bool:
 
 
 def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Folder:
-    """Read every run under `path`, finished or not. `inspect` sees each whole record in turn."""
+    """Read every run under `path`, finished or not. `inspect` sees each whole record in turn.
+
+    Of a tuned study, these are the runs with the chosen values, at the largest budget.
+    """
     manifest = read_manifest(path)
     wanted: dict[Path, str | None] = dict.fromkeys(sorted(path.glob(f"runs/*/*/{LOG_NAME}")))
     for label in manifest["retired"] if manifest else ():
         wanted |= dict.fromkeys(RunName(label, 0).folder(path).parent.glob(f"*/{LOG_NAME}"), label)
+    if manifest and manifest["study"].keys() & {"budgets", "tune"}:
+        budget = max(manifest["study"].get("budgets", [None]))
+        names = [RunName(**run) for run in manifest["runs"]]
+        wanted = {
+            n.folder(path) / LOG_NAME: None for n in names if n.budget == budget and not n.trial
+        }
     found = _read_runs(wanted, inspect)
     if not manifest:
         labels = zip(found, arm_labels(list(found.values())), strict=True)
@@ -112,6 +121,8 @@ def _read_runs(
 def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> Folder:
     study = manifest["study"]
     training = study.get("training") or {}
+    if unit := study.get("budgets_in"):
+        training = training | {unit: max(study["budgets"]), "stop_when_solved": False}
     limits: dict[Axis, Any] = {"step": training.get("steps"), "compute": training.get("compute")}
     budget = {axis: float(limit) for axis, limit in limits.items() if limit}
     plan = [(label, seed) for label in manifest["labels"] for seed in sorted(manifest["seeds"])]

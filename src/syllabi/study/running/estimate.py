@@ -21,24 +21,29 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    source: Source, runs: Sequence[tuple[RunStore, RunProgress]], probe: Probe, workers: int
+    source: Source,
+    stores: Sequence[RunStore],
+    runs: Sequence[RunProgress],
+    probe: Probe,
+    workers: int,
 ) -> Forecast:
     """If the source cannot time its runs, finished ones tell, and with none, all is NaN."""
-    pending: dict[str, list[RunProgress]] = {}
-    done: dict[str, list[tuple[float, float]]] = {}
-    stores: dict[str, RunStore] = {}
-    for store, run in runs:
+    pending: dict[object, list[RunProgress]] = {}
+    done: dict[object, list[tuple[float, float]]] = {}
+    examples: dict[object, RunStore] = {}
+    for store, run in zip(stores, runs, strict=True):
         if run.settled:
-            done.setdefault(run.name.label, []).append((run.pace or 0, store.size()))
-        else:
-            pending.setdefault(run.name.label, []).append(run)
-            stores.setdefault(run.name.label, store)
-    each = source.estimate(probe, [store.job for store in stores.values()])
+            done.setdefault(run.kind, []).append((run.pace or 0, store.size()))
+        elif not run.ended:
+            pending.setdefault(run.kind, []).append(run)
+            if run.kind not in examples or examples[run.kind].job.name.trial:
+                examples[run.kind] = store  # a trial may have an extreme value
+    each = source.estimate(probe, [store.job for store in examples.values()])
     each = each or [_as_before(done.get(kind)) for kind in pending]
     rows = list(zip(pending.values(), each, strict=True))
     left = np.array([np.multiply(one, max(0, 1 - run.spent)) for some, one in rows for run in some])
     least, most, _ = np.maximum(left.sum(0) / workers, left.max(0))
-    previews = [source.preview(store.job, store.folder.absolute()) for store in stores.values()]
+    previews = [source.preview(store.job, store.folder.absolute()) for store in examples.values()]
     return Forecast(rows, workers, Estimate(least, most, left.sum(0)[2]), [*filter(None, previews)])
 
 

@@ -14,18 +14,18 @@ from syllabi.study.config.plan import Plan
 from syllabi.study.config.resources import Resources
 from syllabi.study.config.seeds import MAX_RUNS
 from syllabi.study.config.study import Study
+from syllabi.study.config.tuning import Result
 from syllabi.study.running.driver import Driver, Watcher
 from syllabi.study.running.estimate import Forecast, forecast
-from syllabi.study.running.progress import RunProgress
+from syllabi.study.running.progress import RunProgress, reopen_failures
 from syllabi.study.running.run_store import RunStore, read_again
+from syllabi.study.sources.source import Job
 from syllabi.study.storage.folder import check_folder, locked, stored_study, write_manifest
 from syllabi.study.workers.cluster import ClusterPool
 from syllabi.study.workers.local import LocalPool, Setup
-from syllabi.study.workers.machine import devices_for, usable_cores
+from syllabi.study.workers.machine import usable_cores
 from syllabi.study.workers.pool import Pool, Worker
 from syllabi.study.workers.probe import Probe
-
-_RUNS_PER_GPU = 2
 
 
 class Execution:
@@ -37,6 +37,7 @@ class Execution:
         self._held = contextlib.ExitStack()
         self._cores = max(1, usable_cores() // study.training.threads)
         self._probe = Probe(self._first_worker, resources.device, resources.max_silence)
+        self._workers = 0
 
     def __enter__(self) -> Self:
         return self
@@ -45,10 +46,11 @@ class Execution:
         self._held.close()
 
     def plan(self, folder: Path) -> Plan:
-        """The study's runs, once its source has been examined on a worker."""
-        source = self.study.source.examined(self._probe, self.study.seeds)
+        """The study's first runs, once its source has been examined on a worker."""
+        study = self.study
+        source = study.source.examined(self._probe, study.tuning.examples(study.seeds))
         earlier = [RunName(**run) for run in stored_study(folder).get("runs", ())]
-        return Plan(replace(self.study, source=source), earlier)
+        return Plan(replace(study, source=source), earlier)
 
     def run(
         self, folder: Path, watch: Watcher, allow_student_change: bool = False
@@ -57,15 +59,17 @@ class Execution:
         plan = self.plan(folder)
         self._held.enter_context(locked(folder))
         check_folder(folder, plan.manifest, allow_student_change)
-        read_again([RunStore(folder, job) for job in plan.jobs])
-        driver = Driver(folder, self.resources)
-        while len(plan.jobs) > len(driver.runs):
+        driver = Driver(folder, self.resources, retry_trials=allow_student_change)
+        while stores := [RunStore(folder, job) for job in driver.lacks(plan.jobs)]:
+            read_again(stores)
             write_manifest(folder, plan.manifest)
-            driver.add(plan.jobs)
+            driver.add(stores)
             if driver.queue:
-                driver.drive(self.pool, min(self.workers_wanted, len(driver.queue)), watch)
-            if self.study.max_seeds and any(run.settled for run in driver.runs):
+                workers = min(self._count_workers(stores[0].job), len(driver.queue))
+                driver.drive(self.pool, workers, self._probe.device, watch)
+            if self.study.max_seeds and any(run.counts for run in driver.runs):
                 plan.extend(_wanted_by_the_race(folder))
+            plan.choose(lambda job: RunStore(folder, job).result())
         if "pool" in vars(self):
             self.pool.close()
         return driver.runs
@@ -74,16 +78,19 @@ class Execution:
         """What `run` would take, up to the next look if it is raced. Nothing is written."""
         plan = self.plan(folder)
         outdated = check_folder(folder, plan.manifest, allow_student_change)
+        # Trials yet to be made are taken to tie, which gives as many runs as any result would.
+        plan.choose(lambda job: RunStore(folder, job).result() or Result())
+        stores = [RunStore(folder, job) for job in plan.jobs]
         runs = [
-            (store, RunProgress(job.name) if job.name.label in outdated else store.progress())
-            for job in plan.jobs
-            for store in [RunStore(folder, job)]
+            RunProgress(s.job.name) if s.job.name.label in outdated else s.progress()
+            for s in stores
         ]
-        if not (pending := sum(not run.settled for _, run in runs)):
+        reopen_failures(runs, allow_student_change)
+        if not (pending := sum(not run.ended for run in runs)):
             return None
         workers = len(self.pool.workers(MAX_RUNS)) if self.resources.scheduler else MAX_RUNS
-        workers = max(1, min(workers, self.workers_wanted, pending))
-        return forecast(plan.study.source, runs, self._probe, workers)
+        workers = max(1, min(workers, self._count_workers(stores[0].job), pending))
+        return forecast(plan.study.source, stores, runs, self._probe, workers)
 
     @functools.cached_property
     def pool(self) -> Pool:
@@ -94,19 +101,13 @@ class Execution:
         self._held.callback(pool.close)
         return pool
 
-    @functools.cached_property
-    def workers_wanted(self) -> int:
-        """How many runs go side by side. Refuses a device that is not there."""
-        resources = self.resources
-        chosen = resources.workers or (None if resources.scheduler is None else MAX_RUNS)
-        if resources.device == "cpu" or (resources.device == "auto" and chosen):
-            return chosen or self._cores
-        devices = self._probe.ask(lambda seat: devices_for(seat.device))
-        if chosen or devices == ["cpu"]:
-            return chosen or self._cores
-        if not self.study.source.trains_in_worker:  # it may fill any GPU that it sees
-            return len(devices) if resources.device == "cuda" else 1
-        return min(self._cores, _RUNS_PER_GPU * len(devices))
+    def _count_workers(self, job: Job) -> int:
+        """How many runs go side by side, once the devices have been tried with `job`."""
+        if not self._workers:
+            chosen = self.resources.workers or (self.resources.scheduler is not None) * MAX_RUNS
+            gpus = self._probe.device != "cpu" and job.source.try_devices(job, self._probe, chosen)
+            self._workers = chosen or min(self._cores, gpus or self._cores)
+        return self._workers
 
     def _first_worker(self) -> Worker:
         # Two start at once, since nearly every study wants the second and starting is slow.

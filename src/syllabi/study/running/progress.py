@@ -5,6 +5,7 @@ import dataclasses
 import json
 import statistics
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +79,16 @@ class RunProgress:
         return self.state in ("finished", "diverged")
 
     @property
+    def counts(self) -> bool:
+        """Whether it has a result for the verdict."""
+        return self.settled and not self.name.trial
+
+    @property
+    def kind(self) -> tuple[str, float | None]:
+        """Its arm and budget."""
+        return self.name.label, self.name.budget
+
+    @property
     def ended(self) -> bool:
         """Whether there is no more to do for now."""
         return self.settled or self.state == "failed"
@@ -96,24 +107,56 @@ class RunProgress:
 
 
 def seconds_left(runs: Sequence[RunProgress]) -> float | None:
-    """For the whole study. A run yet to start is taken to be like others of its syllabus."""
-    paces: dict[str, list[float]] = {}
+    """For the whole study. A run yet to start is taken to be like others of its kind."""
+    paces: dict[object, list[float]] = {}
     for run in runs:
         if run.pace is not None:
-            paces.setdefault(run.name.label, []).append(
-                run.pace * (run.spent if run.settled else 1)
-            )
+            paces.setdefault(run.kind, []).append(run.pace * (run.spent if run.settled else 1))
     if not paces:
         return None
-    usual = {label: statistics.fmean(values) for label, values in paces.items()}
+    usual = {kind: statistics.fmean(values) for kind, values in paces.items()}
     overall = statistics.fmean(usual.values())
     left = [
-        usual.get(run.name.label, overall) if run.seconds_left is None else run.seconds_left
+        usual.get(run.kind, overall) if run.seconds_left is None else run.seconds_left
         for run in runs
         if not run.ended
     ]
     at_once = max(1, sum(run.state == "running" for run in runs))
     return max([sum(left) / at_once, *left])
+
+
+def reopen_failures(runs: Sequence[RunProgress], all_trials: bool, first: int = 0) -> None:
+    """Have failed runs tried again. A trial has simply lost, if another of its kind finished."""
+    working = {run.kind for run in runs if run.name.trial and run.state == "finished"}
+    for run in runs[first:]:
+        if run.state == "failed" and (all_trials or not (run.name.trial and run.kind in working)):
+            run.state, run.error = "paused", None
+
+
+def cut_short(runs: Sequence[RunProgress]) -> dict[int, float]:
+    """The index of each finished run that alone ends before most of its like, and their end.
+
+    Its like are its arm's other seeds or, if those are too few, all runs at its budget.
+    """
+    finished = {index: run for index, run in enumerate(runs) if run.state == "finished"}
+    ends: dict[object, Counter[float]] = defaultdict(Counter)
+    for run in finished.values():
+        for group in (run.name.label, run.name.settings), run.name.budget:
+            ends[group][run.step] += 1
+    short = {}
+    for index, run in finished.items():
+        own = ends[run.name.label, run.name.settings]
+        like = own if own.total() > 2 else ends[run.name.budget]
+        [(usual, count)] = like.most_common(1) if own[run.step] == 1 else [(0, 0)]
+        if run.step < usual and count > like.total() / 2:
+            short[index] = usual
+    return short
+
+
+def unchosen(runs: Sequence[RunProgress]) -> list[str]:
+    """Each arm and budget that has trials alone."""
+    chosen = {run.kind for run in runs if not run.name.trial}
+    return list(dict.fromkeys(run.name.cell for run in runs if run.kind not in chosen))
 
 
 def troubles(runs: Sequence[RunProgress]) -> list[str]:
@@ -122,7 +165,13 @@ def troubles(runs: Sequence[RunProgress]) -> list[str]:
     for run in runs:
         if run.state == "failed":
             victims.setdefault(run.error, []).append(str(run.name))
-    return [f"Failed: {listing(names)}\n{error}" for error, names in victims.items()]
+    told = [f"Failed: {listing(names)}\n{error}" for error, names in victims.items()]
+    if cells := unchosen(runs):
+        told.append(
+            f"No values were chosen for {listing(cells)}, as trials failed or diverged. Mend the "
+            "fault, or add other values to [tune]."
+        )
+    return told
 
 
 def publish_status(folder: Path, runs: Sequence[RunProgress]) -> None:
@@ -164,9 +213,12 @@ def _published(folder: Path) -> list[RunProgress]:
 
 
 def _planned(folder: Path, manifest: dict[str, Any]) -> list[RunProgress]:
-    training = Training(**manifest["study"]["training"])
+    study = manifest["study"]
+    training, unit = Training(**study["training"]), study.get("budgets_in")
     return [
-        RunProgress.from_log(name, read_events(name.folder(folder) / LOG_NAME), training)
+        RunProgress.from_log(
+            name, read_events(name.folder(folder) / LOG_NAME), training.at(name.budget, unit)
+        )
         for name in (RunName(**run) for run in manifest["runs"])
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from syllabi.study.sources.code_files import EditedError
 from syllabi.study.sources.source import Job, Runner
 from syllabi.study.storage.slices import Slice
 from syllabi.study.workers.machine import release_freed_memory
@@ -19,7 +20,7 @@ def begin(job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Slice
     try:
         _run = job.source.begin(job, folder, checkpoint, seat)
     except BaseException as error:
-        return Slice(error=explain_exception(error))
+        return Slice(error=explain_exception(error), blameless=isinstance(error, EditedError))
     return _run.remains() if _run else None
 
 
@@ -39,6 +40,9 @@ def _attempt(work: Callable[[Runner], Slice]) -> Slice:
         raise WorkerLostError("the worker was restarted")
     try:
         result = work(_run)
+    except (KeyboardInterrupt, WorkerLostError) as stop:
+        _run = None
+        raise WorkerLostError(str(stop) or "it was interrupted") from None
     except BaseException as error:
         result = _run.remains()
         result.error = explain_exception(error)

@@ -1,5 +1,7 @@
 """What a Student can do, and so which rules can train it: one of tasks, or one of rows."""
 
+import dataclasses
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -163,6 +165,26 @@ def tried(student: Student) -> Abilities:
     if hasattr(getattr(student, "model", None), "parameters"):
         training |= FROM_WEIGHTS
     return replace(abilities, training_metrics=training, validation_metrics=validation)
+
+
+def options_of(entry: Entry) -> list[str]:
+    """The options that the entry's rule can be given."""
+    rule = entry.ready or (catalogue.ALL_SYLLABUSES | SELECTORS)[entry.name]
+    if dataclasses.is_dataclass(rule):
+        return [field.name for field in dataclasses.fields(rule) if field.init]
+    return list(inspect.signature(rule).parameters) if isinstance(rule, type) else []
+
+
+def with_options(entry: Entry, values: Mapping[str, Any]) -> Entry:
+    """The entry with these values for some options, and any class of the user's built."""
+    if not entry.ready:
+        return entry._replace(options={**entry.options, **values})
+    if not isinstance(entry.ready, type):
+        return entry._replace(ready=replace(entry.ready, **values)) if values else entry
+    try:
+        return entry._replace(ready=entry.ready(**{**entry.options, **values}))
+    except TypeError as error:
+        raise InputError(f"it cannot be built from its options: {error}.") from None
 
 
 def _chooses_rows(entry: Entry) -> bool:

@@ -15,7 +15,7 @@ from syllabi.study.workers.probe import Probe, Seat
 
 
 class Entry(NamedTuple):
-    """An arm as a study gives it: a name and options, or an object given from Python."""
+    """An arm as a study gives it: a name and options, or a user's class or object."""
 
     name: str
     options: dict[str, Any]
@@ -32,6 +32,7 @@ class Job:
     training: Training
     scoring: Scoring
     settings: tuple[Setting, ...] = ("target",)
+    tune_on: Scoring | None = None
 
 
 class Estimate(NamedTuple):
@@ -70,7 +71,7 @@ class Source(ABC):
         """A digest of each piece of the user's code, by a name for it."""
         return {}
 
-    def examined(self, probe: Probe, seeds: Sequence[int]) -> Self:
+    def examined(self, probe: Probe, examples: Sequence[RunName]) -> Self:
         """This source, having found out on a worker whatever it needs to plan runs."""
         return self
 
@@ -85,6 +86,10 @@ class Source(ABC):
     def describe_fixed(self, job: Job) -> dict[str, Any]:
         """What else all the runs of a folder must share."""
         return {}
+
+    @abstractmethod
+    def try_devices(self, job: Job, probe: Probe, workers: int) -> int:
+        """How many runs the GPUs take at once, or 0 for the CPU. `workers` is the user's number."""
 
     def estimate(self, probe: Probe, jobs: Sequence[Job]) -> list[Estimate] | None:
         """What each job will take, if that can be measured in a moment."""

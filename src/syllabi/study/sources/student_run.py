@@ -1,5 +1,6 @@
 """The loop of one run: a Student, a chooser and a journal, advanced a moment at a time."""
 
+import contextlib
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from syllabi.core.draws import Draw, chance
+from syllabi.core.encoding import rounded
 from syllabi.core.errors import InputError, NotFiniteError
 from syllabi.core.measuring import ExtraMeasures
 from syllabi.core.migrations.studies import RUN
@@ -95,9 +97,17 @@ class Run:
         """Score each setting, and keep the weights that are its best so far."""
         self._check_loss()
         job, scores = self.job, {}
+        others: dict[str, dict[str, float | None]] = {}
         for setting in job.settings:
             tasks = [self.chooser.tasks.target] if setting == "target" else list(self.chooser.tasks)
-            scores[setting] = [float(m[job.scoring.metric]) for m in self._evaluate(tasks, setting)]
+            results = self._evaluate(tasks, setting)
+            scores[setting] = [float(metrics[job.scoring.metric]) for metrics in results]
+            for name in (name for name in results[0] if name not in (job.scoring.metric, "cost")):
+                with contextlib.suppress(
+                    KeyError, RuntimeError, TypeError, ValueError
+                ):  # no number
+                    mean = sum(float(metrics[name]) for metrics in results) / len(results)
+                    others.setdefault(str(name), {})[setting] = rounded(mean)
         means = {setting: float(np.mean(values)) for setting, values in scores.items()}
         if not all(map(math.isfinite, means.values())):
             raise NotFiniteError(f"The validation {job.scoring.metric} is no longer finite.")
@@ -107,7 +117,7 @@ class Run:
             if best is None or job.scoring.beats(mean, best):
                 weights = weights or checkpoints.to_bytes(self._weights_holder.state_dict())
                 self._best_scores[setting], self.best_weights[setting] = mean, weights
-        self.journal.evaluated(means.get("target"), means.get("multi"), scores.get("multi"))
+        self.journal.evaluated(means.get("target"), means.get("multi"), scores.get("multi"), others)
 
     def checkpoint(self) -> Checkpoint:
         """All that `restore` needs."""

@@ -34,20 +34,21 @@ def fingerprint(value: object, home: str | None = None) -> str:
     Code is read if it is from the running script or the module `home`, or has no name to be
     imported by. Other code counts by its name alone, so a library's upgrade changes nothing.
     """
-    digest = hashlib.sha256()
-    seen: dict[int, tuple[int, Any]] = {}  # each object is held, so that its id is not reused
-    stack = [value]
-    while stack:
-        item = stack.pop()
-        if id(item) in seen:
-            piece: str | None = f"again {seen[id(item)][0]}"
-        elif (piece := _atom(item, home)) is None:
-            if not isinstance(item, tuple):  # the compiler merges equal ones, or does not
-                seen[id(item)] = len(seen), item
-            stack += (parts := _parts(item, home))
-            piece = f"{(item if isinstance(item, _NAMED) else type(item)).__name__} of {len(parts)}"
-        digest.update(f"{piece}\0".encode(errors="replace"))
-    return "{}.{}-".format(*sys.version_info) + digest.hexdigest()[:16]
+    text = "\0".join(piece for _, piece in _walk(value, home))
+    return "{}.{}-".format(*sys.version_info) + hashed(text.encode(errors="replace"))
+
+
+def modules_used(value: object, home: str | None = None) -> list[str]:
+    """The modules that `fingerprint` knows only by name."""
+    names: list[Any] = []
+    for item, _ in _walk(value, home):
+        if isinstance(item, types.ModuleType):
+            names += [name for name in sys.modules if f"{name}.".startswith(f"{item.__name__}.")]
+        elif isinstance(item, types.CodeType):
+            names += [i.argval for i in dis.get_instructions(item) if i.opname == "IMPORT_NAME"]
+        elif isinstance(item, _NAMED):
+            names.append(item.__module__)
+    return [name for name in names if name and name not in (home, "__main__")]
 
 
 def fingerprint_file(name: str, content: bytes) -> str:
@@ -88,6 +89,25 @@ def _spelled(node: Any) -> str:
         fields = sorted(item for item in ast.iter_fields(node) if item[1] not in (None, []))
         return f"{type(node).__name__}({','.join(f'{k}={_spelled(v)}' for k, v in fields)})"
     return f"[{','.join(map(_spelled, node))}]" if isinstance(node, list) else str(node)
+
+
+def _walk(value: object, home: str | None) -> Iterator[tuple[Any, str]]:
+    seen: dict[int, tuple[int, Any]] = {}  # each object is held, so that its id is not reused
+    stack = [value]
+    while stack:
+        item = stack.pop()
+        if id(item) in seen:
+            yield item, f"again {seen[id(item)][0]}"
+        elif (atom := _atom(item, home)) is not None:
+            yield item, atom
+        else:
+            if not isinstance(item, tuple):  # the compiler merges equal ones, or does not
+                seen[id(item)] = len(seen), item
+            stack += (parts := _parts(item, home))
+            yield (
+                item,
+                f"{(item if isinstance(item, _NAMED) else type(item)).__name__} {len(parts)}",
+            )
 
 
 def _atom(value: Any, home: str | None) -> str | None:

@@ -19,7 +19,16 @@ from syllabi.study.storage.fingerprint import comparable
 
 _BUDGETS = ("steps", "compute")
 # Compared elsewhere, or no concern of a run.
-_FREE_TO_CHANGE = ("syllabuses", "seeds", "max_seeds", "report", "scoring")
+_FREE_TO_CHANGE = (
+    "syllabuses",
+    "seeds",
+    "max_seeds",
+    "report",
+    "scoring",
+    "budgets",
+    "tune",
+    "trials",
+)
 _RESULT_NAMES = ("curves.csv", "summary.csv", "report.html", "runs")
 
 
@@ -65,8 +74,9 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
         raise InputError(f"{folder / MANIFEST_NAME} is damaged. Restore it from a copy.") from None
     if changes:
         raise InputError(
-            f"{folder} holds a different study: {'; '.join(changes)}. You may add seeds or "
-            "syllabuses and raise the budget; for any other change, choose another folder."
+            f"{folder} holds a different study: {'; '.join(changes)}. You may add seeds, arms, "
+            "budgets and values to tune, and raise a lone budget; for any other change, choose "
+            "another folder."
         )
     if edited and not allow_student_change:
         raise InputError(
@@ -85,7 +95,7 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
 
 def stored_study(folder: Path) -> dict[str, Any]:
     """The study.json under which `folder` has begun its runs. It is empty if there are none."""
-    return (any(map(_holds_work, folder.glob("runs/*/*/"))) and read_manifest(folder)) or {}
+    return (any(map(_holds_work, _runs(folder))) and read_manifest(folder)) or {}
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
@@ -103,10 +113,14 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
             retired += [new_label] * aside.exists()
     else:
         # Runs that failed at once say nothing about the study that replaces theirs.
-        for log in folder.glob(f"runs/*/*/{LOG_NAME}"):
-            log.unlink()
+        for run in _runs(folder):
+            (run / LOG_NAME).unlink(missing_ok=True)
     manifest = {"format": STUDY.number, "retired": retired, **manifest}
     write_atomically(folder / MANIFEST_NAME, json.dumps(manifest, indent=1).encode())
+
+
+def _runs(folder: Path) -> list[Path]:
+    return [*folder.glob("runs/*/seed-*/"), *folder.glob("runs/*/*/seed-*/")]
 
 
 def _holds_work(run: Path) -> bool:

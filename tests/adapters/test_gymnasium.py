@@ -42,7 +42,7 @@ def test_episodes_that_end_out_of_order_are_credited_to_their_own_draws(mode):
     assert_credited(envs.curriculum, play_vector(envs, 60, is_even))
     ids = [feedback["id"] for feedback in heard(envs.curriculum)]
     assert ids != sorted(ids)
-    in_flight = [number for number, *_ in envs.state_dict()["episodes"]]
+    in_flight = [each["choice"]["id"] for each in envs.state_dict()["in_flight"]]
     assert sorted(ids + in_flight) == list(range(envs.curriculum.step))
 
 
@@ -179,7 +179,7 @@ def test_a_state_of_other_tasks_or_a_damaged_one_is_refused_and_changes_nothing(
         other.load_state_dict(env.state_dict())
     fresh = CurriculumEnv(corridor(), listening())
     with pytest.raises(sy.InputError, match="damaged"):
-        fresh.load_state_dict(env.state_dict() | {"episodes": [[0]]})
+        fresh.load_state_dict(env.state_dict() | {"in_flight": [[0]]})
     assert fresh.curriculum.step == 0
 
 

@@ -69,9 +69,9 @@ def test_advantages_of_the_wrong_shape_or_given_twice_are_refused():
         envs.observe_advantages(advantages)
 
 
-def test_a_loop_that_gives_no_advantages_is_warned(monkeypatch):
+def test_a_loop_that_gives_no_advantages_is_stopped(monkeypatch):
     monkeypatch.setattr("syllabi.adapters.gymnasium.advantages._LONGEST_ROLLOUT", 10)
-    with pytest.warns(UserWarning, match="Call observe_advantages"):
+    with pytest.raises(sy.InputError, match="Call observe_advantages"):
         play_vector(scoring_advantages(), 20)
 
 

@@ -1,7 +1,8 @@
 """How a task reaches an environment, and what is said when that goes wrong."""
 
+import copy
 import multiprocessing
-import warnings
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -124,28 +125,62 @@ def test_trouble_in_a_worker_names_the_task_and_the_vector_closes(trouble, mode)
 
 
 @pytest.mark.filterwarnings("ignore:.*ERROR")
-def test_a_curriculum_in_each_worker_says_so():
-    def make():
-        return CurriculumEnv(corridor(), sy.Curriculum(LENGTHS, sy.Uniform()))
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "This process has a private copy")
-        play(make(), 1)
-        envs = gym.vector.AsyncVectorEnv([make], context="fork")
-    with pytest.raises(UserWarning, match="private copy"):
+@pytest.mark.parametrize(
+    "vector", [gym.vector.SyncVectorEnv, partial(gym.vector.AsyncVectorEnv, context="fork")]
+)
+def test_a_curriculum_in_each_environment_is_refused(vector):
+    envs = vector([lambda: CurriculumEnv(corridor(), sy.Curriculum(LENGTHS, sy.Uniform()))] * 2)
+    with pytest.raises(sy.InputError, match=r"private copy.*CurriculumVectorEnv"):
         envs.reset()
     envs.close()
 
 
-def test_a_copy_in_any_other_process_says_so():
+def test_environments_in_one_process_may_share_a_curriculum():
+    curriculum = sy.Curriculum(LENGTHS, sy.Uniform())
+    gym.vector.SyncVectorEnv([lambda: CurriculumEnv(corridor(), curriculum)] * 2).reset()
+    assert curriculum.step == 2
+
+
+def test_a_copy_in_any_other_process_is_refused():
     env = CurriculumEnv(corridor(), sy.Curriculum(LENGTHS, sy.Uniform()))
     play(env, 1)
 
     def use():
-        with pytest.warns(UserWarning, match="private copy"):
+        with pytest.raises(sy.InputError, match="private copy"):
             env.reset()
 
     process = multiprocessing.get_context("fork").Process(target=use)
     process.start()
     process.join()
     assert process.exitcode == 0
+
+
+@pytest.mark.parametrize(
+    ("task", "how", "message"),
+    [
+        ({"length": 0.25}, {}, "never reads 'length'.*configure="),
+        ({"high": 0.1, "length": 0.25}, {}, "never reads 'length' from"),
+        (0.25, {"options": lambda task: {"length": task}}, "never reads 'length'"),
+        (0.25, {"configure": lambda env, x: setattr(env, "length", x)}, "env.unwrapped.length"),
+    ],
+)
+def test_a_task_that_would_change_nothing_is_refused(task, how, message):
+    with pytest.raises(sy.InputError, match=message):
+        started(ApplyTask(gym.make("CartPole-v1"), **how), task)
+
+
+def test_options_that_the_environment_keeps_are_judged_after_an_episode():
+    env = ApplyTask(Corridor())
+    started(env, {"length": 1, "width": 2})
+    env.step(0)
+    with pytest.raises(sy.InputError, match="never reads 'width'"):
+        env.reset()
+
+
+@pytest.mark.parametrize("read", [dict, copy.deepcopy, lambda x: {**x}, lambda x: dict(x.items())])
+def test_options_that_a_wrapper_copies_are_taken_to_be_read(read):
+    class Copying(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=seed, options=read(options))
+
+    assert started(ApplyTask(Copying(Corridor())), {"length": 3}) == 3

@@ -1,7 +1,5 @@
 import csv
 import json
-import sys
-import warnings
 import zipfile
 
 import gymnasium as gym
@@ -79,17 +77,18 @@ def test_subprocesses_follow_one_curriculum_just_as_a_dummy_vector_does(method):
     assert set(lengths) == {1, 2, 3, 4}
 
 
-def test_a_curriculum_in_each_subprocess_says_so(capfd):
-    curriculum = listening()
-
+def test_a_curriculum_in_each_environment_is_refused(capfd):
     def make():
-        warnings.showwarning = lambda message, *_: print(message, file=sys.stderr, flush=True)
-        return CurriculumEnv(corridor(), curriculum)
+        return CurriculumEnv(corridor(), listening())
 
-    vector = SubprocVecEnv([make] * 2, "fork")
-    vector.reset()
-    vector.close()
-    assert capfd.readouterr().err.count("syllabi.adapters.sb3.CurriculumVecEnv") == 2
+    with pytest.raises(sy.InputError, match="private copy"):
+        DummyVecEnv([make] * 2).reset()
+    vector = SubprocVecEnv([make], "fork")
+    with pytest.raises(EOFError):  # the host passes no error on from a worker
+        vector.reset()
+    vector.processes[0].join()
+    assert "private copy" in capfd.readouterr().err
+    assert ppo(DummyVecEnv([make])).learn(8).num_timesteps == 8
 
 
 @pytest.mark.parametrize("use", ["training", "evaluation"])
@@ -175,7 +174,7 @@ def test_a_checkpoint_holds_the_curriculum_and_the_record_of_that_very_step(tmp_
     spy = Spy(resumed)
     model.learn(48, [CurriculumCallback(), spy], reset_num_timesteps=False)
     assert resumed.curriculum.state_dict() == by_hand.curriculum.state_dict()
-    assert spy.shown[0] == [index + 1 for _, index, *_ in states[39]["episodes"][:3]]
+    assert spy.shown[0] == [each["choice"]["task"] + 1 for each in states[39]["in_flight"][:3]]
     (run,) = read_runs(tmp_path / "record")
     assert run.ending.step == run.draws.sum() == len(heard(resumed.curriculum))
 

@@ -1,6 +1,5 @@
 """Scores each episode by its mean absolute advantage, which is known only after a rollout."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from syllabi.core.errors import InputError
 
 METRIC = "abs_advantage"
 
-_LONGEST_ROLLOUT = 20_000  # steps of each environment, before a warning
+_LONGEST_ROLLOUT = 20_000  # steps of each environment, in which advantages must come
 
 
 @dataclass(slots=True)
@@ -29,11 +28,10 @@ class _Span:
 class Advantages:
     """Remembers which steps belong to which draw. A time is a count of the vector's steps."""
 
-    def __init__(self, lanes: int) -> None:
-        self._lanes = lanes
+    def __init__(self, lanes: int, is_patient: bool) -> None:
+        self._lanes, self._is_patient = lanes, is_patient
         self._spans: dict[Any, _Span] = {}
         self._scored_until = 0
-        self._warned = False
 
     @property
     def waiting(self) -> list[Any]:
@@ -51,12 +49,11 @@ class Advantages:
     def end(self, draw: Any, time: int, outcome: dict[str, float]) -> None:
         """Hold an outcome until its advantages come."""
         self._spans[draw].end, self._spans[draw].outcome = time, outcome
-        if time - self._scored_until > _LONGEST_ROLLOUT and not self._warned:
-            self._warned = True
-            warnings.warn(
+        if time - self._scored_until > _LONGEST_ROLLOUT and not self._is_patient:
+            raise InputError(
                 f"The rule has had no advantages for {_LONGEST_ROLLOUT:,} steps, so it cannot "
-                "adapt. Call observe_advantages(advantages) after each rollout.",
-                stacklevel=2,
+                "adapt. Call observe_advantages(advantages) after each rollout. If rollouts are "
+                "longer still, set the curriculum's warn_after to None."
             )
 
     def score(self, advantages: Any, time: int) -> Iterator[tuple[Any, dict[str, float] | None]]:

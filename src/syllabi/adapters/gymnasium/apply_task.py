@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from syllabi.adapters.gymnasium.applied import OptionsCheck, configured
 from syllabi.adapters.gymnasium.switching import Switch, layers
 from syllabi.core.errors import InputError, listing
 
@@ -42,7 +43,8 @@ class ApplyTask(gym.Wrapper):
     - A string is an environment id. It takes the place of what `gym.make` built, under your own
       wrappers and with the arguments that you gave `gym.make`.
     - A whole number, such as a `Selection`'s level, is the seed for `reset`.
-    - A mapping, such as a task of `Tasks.grid`, holds the options for `reset`.
+    - A mapping, such as a task of `Tasks.grid`, holds the options for `reset`. One that the
+      environment never reads is an error.
 
     Otherwise `options(task)` returns the options for `reset`, and `configure(env, task)` changes
     the environment just before `reset`. It may use `env.np_random`, which is seeded by then. If it
@@ -84,6 +86,7 @@ class ApplyTask(gym.Wrapper):
         self._spaces = env.action_space, env.observation_space
         self._options, self._configure, self._success = options, configure, success
         self._switch: Switch | None = None
+        self._check = OptionsCheck(all_of=options is not None)
         self._staged = Job(None, None)
         self._plan: deque[Job] = deque()  # an evaluation's episodes, which go before it
         self._episode = _Episode(self._staged)
@@ -111,11 +114,14 @@ class ApplyTask(gym.Wrapper):
                 "ApplyTask has no task. Wrap it in CurriculumEnv, or its vector in "
                 "CurriculumVectorEnv or CurriculumVecEnv, or call set_task(task) before reset()."
             )
-        if self._episode.steps == 0 and self._begun:
+        played = self._episode.steps > 0
+        if self._begun and not played:
             self._begun.pop()
         self._episode = _Episode(job)
         self._begun.append(self._episode)
         try:
+            if played:
+                self._check.settle()
             return self._start(job.task, seed if job.seed is None else job.seed, options)
         except Exception as error:
             self._fail(InputError, f"The environment cannot start the task {job.task}", error)
@@ -148,16 +154,17 @@ class ApplyTask(gym.Wrapper):
 
     def _start(self, task: Any, seed: int | None, options: Any) -> tuple[Any, dict[str, Any]]:
         before = self._base
+        for_task: list[object] = []  # the options that the task gives, if it gives any
         if self._configure or self._options:
             if self._configure:
                 self._apply(self._configure, task, seed)
             if self._options:
-                options = _with_task(options or {}, self._options(task))
+                for_task = [self._options(task)]
         elif isinstance(task, str):
             self._switch = self._switch or Switch(self)
             self._switch.to(task)
         elif isinstance(task, Mapping):
-            options = _with_task(options or {}, task)
+            for_task = [task]
         elif isinstance(task, Integral):
             seed = int(task)
         else:
@@ -165,18 +172,22 @@ class ApplyTask(gym.Wrapper):
                 "it is not an environment id, a seed or a dict of options. Say what it means, "
                 "with ApplyTask(..., options=) or configure="
             )
-        if not (self._switch or self._configure) or (base := self.env.unwrapped) is before:
-            return self.env.reset(seed=seed, options=options)
-        base.np_random = before.np_random  # so that one seed covers them all
-        observation, info = self.env.reset(seed=seed, options=options)
-        self._check_spaces(observation)
-        self._base = base
+        base = self.env.unwrapped if self._switch or self._configure else before
+        if base is not before:
+            base.np_random = before.np_random  # so that one seed covers them all
+        if for_task:
+            observation, info = self._check.reset(self.env, seed, options or {}, *for_task)
+        else:
+            observation, info = self.env.reset(seed=seed, options=options)
+        if base is not before:
+            self._check_spaces(observation)
+            self._base = base
         return observation, info
 
     def _apply(self, configure: Callable[..., object], task: Any, seed: int | None) -> None:
         if seed is not None:  # a stream of its own, since reset() is about to use the seed's
             self._given.np_random = np.random.default_rng([seed, 1])
-        result = configure(self._given, task)
+        result = configured(self._given, configure, task)
         other = isinstance(result, gym.Env) and result not in layers(self._given)
         self.env = result if isinstance(result, gym.Env) and other else self._given
 
@@ -287,11 +298,3 @@ def _fault(kind: type[Exception], what: str, error: Exception, traced: bool = Tr
     if traced and not isinstance(error, InputError):
         fault.add_note("In the environment:\n" + "".join(traceback.format_exception(error)))
     return fault
-
-
-def _with_task(given: Mapping[str, Any], for_task: object) -> dict[str, Any]:
-    if not isinstance(for_task, Mapping):
-        raise InputError(f"options(task) must return a dict for reset(); got {for_task!r:.60}")
-    if given and (clashes := [repr(name) for name in given if name in for_task]):
-        raise InputError(f"the task sets {listing(clashes)}. Remove it from reset(options=)")
-    return {**given, **for_task}

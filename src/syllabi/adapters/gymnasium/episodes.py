@@ -37,8 +37,8 @@ class FollowsCurriculum:
         if self._advantages:
             for draw, metrics in self._advantages.score(advantages, self._time):
                 if metrics:
-                    self._ledger.tell(draw, metrics)
-                self._ledger.settle(draw)
+                    self.ledger.tell(draw, metrics)
+                self.ledger.settle(draw)
 
     def report(self, scores: Mapping[Any, Any]) -> None:
         """Give one round of validation, as `Curriculum.report` does, and record it.
@@ -49,19 +49,19 @@ class FollowsCurriculum:
         for lane, draw in enumerate(self._playing):
             if draw:
                 self._charge_ahead(lane, max(0, self._time - self._began[lane]))
-        self._ledger.report(scores)
+        self.ledger.report(scores)
 
     def figures(self) -> dict[str, float]:
         """Where the curriculum stands, as numbers for your logger."""
-        return self._ledger.figures()
+        return self.ledger.figures()
 
     def state_dict(self) -> dict[str, Any]:
         """The curriculum, the draws of unfinished episodes and the record, as JSON types."""
         # In the order of the lanes, so that each gets its own episode back.
         unscored = self._advantages.waiting if self._advantages else []
         draws = filter(None, (*self._playing, *self._following, *unscored, *self._restored))
-        self._ledger.in_flight = {draw.id: self._ledger.in_flight[draw.id] for draw in draws}
-        return self._ledger.state_dict()
+        self.ledger.in_flight = {draw.id: self.ledger.in_flight[draw.id] for draw in draws}
+        return self.ledger.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> list[str]:
         """Carry on from `state_dict()`. The next `reset` starts the unfinished episodes again.
@@ -69,13 +69,17 @@ class FollowsCurriculum:
         With `strict=False`, what still applies is kept after the tasks or options have changed,
         and sentences that say what was done are returned.
         """
-        return self._load(state, strict, "load_state_dict")
+        return self.load_for(state, strict, "load_state_dict")
 
-    def _load(self, state: Mapping[str, Any], strict: bool, owner: str) -> list[str]:
-        notes = self._ledger.load_state_dict(state, strict, owner)
+    def load_for(self, state: Mapping[str, Any], strict: bool, owner: str) -> list[str]:
+        notes = self.ledger.load_state_dict(state, strict, owner)
         self._clear(len(self._playing))
-        self._restored = deque(draw for draw, _ in self._ledger.in_flight.values())
+        self._restored = deque(draw for draw, _ in self.ledger.in_flight.values())
         return notes
+
+    @property
+    def needs_advantages(self) -> bool:
+        return advantage.METRIC in self.curriculum.needs.training
 
     def _follow(
         self,
@@ -84,7 +88,7 @@ class FollowsCurriculum:
         offers: list[list[str]],
     ) -> None:
         """Take charge of as many lanes as `offers` has lists of metrics."""
-        self._ledger = Ledger(curriculum, record, Ranks(alone=True))
+        self.ledger = Ledger(curriculum, record, Ranks(alone=True))
         self.curriculum = curriculum
         if curriculum.looks_first:
             raise InputError(
@@ -98,18 +102,18 @@ class FollowsCurriculum:
             else "Say what counts as success, with ApplyTask(..., success=)."
         )
         require_needs(curriculum, "an episode", training=metrics, validation=None, cure=cure)
-        self._restored = deque()
+        self._restored, self._is_patient = deque(), curriculum.warn_after is None
         self._clear(len(offers))
-        if self._advantages:  # which have a warning of their own, that allows for a rollout
+        if self._advantages:  # which have a check of their own, that allows for a rollout
             curriculum.warn_after = None
         elif curriculum.warn_after is not None:
-            # The warning stays on, for validation is the user's job and episodes may never end.
+            # The check stays on, for validation is the user's job and episodes may never end.
             curriculum.warn_after += 2 * len(offers)
 
     def _begin(self, seed: Any = None) -> None:
         """Before a reset. Its `seed`, or the first of a list, is the run's."""
-        self._ledger.run_seed = seed[0] if isinstance(seed, list | tuple) else seed
-        self._ledger.begin()
+        self.ledger.run_seed = seed[0] if isinstance(seed, list | tuple) else seed
+        self.ledger.begin()
 
     def _clear(self, lanes: int) -> None:
         self._playing: list[Choice | None] = [None] * lanes  # or about to be played
@@ -119,14 +123,14 @@ class FollowsCurriculum:
         self._time = 0
         self._began = [0] * lanes
         self._charged_ahead = [0] * lanes  # steps of each unfinished episode that the record has
-        wanted = advantage.METRIC in self.curriculum.needs.training
-        self._advantages = advantage.Advantages(lanes) if wanted else None
+        wanted = self.needs_advantages
+        self._advantages = advantage.Advantages(lanes, self._is_patient) if wanted else None
 
     def _draw_for(self, lanes: Iterable[int]) -> None:
         """Prepare these lanes for a reset. A draw that has taken no step yet is kept."""
         for lane in lanes:
             if (draw := self._playing[lane]) and draw is self._stepped[lane]:
-                self._ledger.settle(draw)
+                self.ledger.settle(draw)
                 if self._advantages:
                     self._advantages.drop(draw)
                 draw = None
@@ -140,8 +144,8 @@ class FollowsCurriculum:
             self._advantages.begin(draw, lane, self._began[lane])
 
     def _charge_ahead(self, lane: int, steps: int) -> None:
-        if self._ledger.record and steps != self._charged_ahead[lane]:
-            self._ledger.record.charge(training=steps - self._charged_ahead[lane])
+        if self.ledger.record and steps != self._charged_ahead[lane]:
+            self.ledger.record.charge(training=steps - self._charged_ahead[lane])
             self._charged_ahead[lane] = steps
 
     def _draw_ahead(self, lanes: Iterable[int]) -> None:
@@ -151,8 +155,8 @@ class FollowsCurriculum:
     def _next(self) -> Choice:
         if self._restored:
             return self._restored.popleft()
-        self._ledger.take_seed()
-        return self._ledger.enter(self.curriculum.sample_one()).choice
+        self.ledger.take_seed()
+        return self.ledger.enter(self.curriculum.sample_one()).choice
 
     def _before_step(self) -> None:
         if not all(self._playing):
@@ -174,10 +178,10 @@ class FollowsCurriculum:
             if self._advantages:
                 self._advantages.end(draw, self._time, outcome)
             else:
-                self._ledger.tell(draw, outcome)
-                self._ledger.settle(draw)
+                self.ledger.tell(draw, outcome)
+                self.ledger.settle(draw)
             self._playing[lane] = None
-            self._ledger.trained([draw], outcome["cost"])
+            self.ledger.trained([draw], outcome["cost"])
             self._charge_ahead(lane, 0)
 
     def _doing(self, lane: int) -> str:
@@ -192,4 +196,4 @@ class FollowsCurriculum:
 
     def _finish_record(self) -> None:
         if any(self._latest):
-            self._ledger.finish()
+            self.ledger.finish()

@@ -1,14 +1,17 @@
 """What can go wrong with environments in other processes: a death, or a private curriculum."""
 
-import multiprocessing
+import inspect
 import multiprocessing.connection
 import os
 import signal
-import warnings
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import psutil
+
+from syllabi.core.chooser import Chooser
+from syllabi.core.errors import InputError
 
 PIPE_ERRORS = EOFError, ConnectionError
 
@@ -41,17 +44,25 @@ def explain_death(vector: Any, doing: Callable[[int], str], error: Exception) ->
     )
 
 
-def warn_of_copy(chooser: object) -> None:
-    """Say so if this process has its own copy of a curriculum that was meant to be shared."""
-    target = getattr(multiprocessing.current_process(), "_target", None)
-    in_vector = getattr(target, "__module__", "").startswith(_VECTORS)
-    maker = getattr(chooser, "process", os.getpid())
+def refuse_private_copy(chooser: Chooser) -> None:
+    """Refuse a chooser that is one of several copies, where one was meant to be shared.
+
+    Call it within a reset, so that any vector which is making that reset can be found.
+    """
     # One that was unpickled after its maker had ended is the only one left.
-    if in_vector or (maker != os.getpid() and psutil.pid_exists(maker)):
-        warnings.warn(
-            "This process has a private copy of the curriculum. Its feedback reaches no other "
-            "copy, and copies with one seed make the same draws. In each worker use ApplyTask "
-            "alone, and wrap the whole vector in CurriculumVectorEnv, or for Stable-Baselines3 in "
-            "syllabi.adapters.sb3.CurriculumVecEnv.",
-            stacklevel=3,
+    is_copy = chooser.process != os.getpid() and psutil.pid_exists(chooser.process)
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__", "").startswith(_VECTORS):
+            is_copy |= frame.f_code.co_name.endswith("worker")
+            is_copy |= any(
+                env.get_wrapper_attr("curriculum") is not chooser
+                for env in getattr(frame.f_locals.get("self"), "envs", ())
+                if env.has_wrapper_attr("curriculum")
+            )
+    if is_copy:
+        raise InputError(
+            "This environment has a private copy of the curriculum, so its feedback would reach "
+            "no other. Wrap each environment in ApplyTask alone, and the whole vector in "
+            "CurriculumVectorEnv, or for Stable-Baselines3 in CurriculumVecEnv. For a run of its "
+            "own in another process, build the curriculum there."
         )

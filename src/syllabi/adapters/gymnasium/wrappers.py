@@ -11,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from syllabi.adapters.gymnasium.apply_task import Outcomes, gathered
 from syllabi.adapters.gymnasium.episodes import FollowsCurriculum, job_of
 from syllabi.adapters.gymnasium.evaluation import Evaluation, rounds_of_evaluation
-from syllabi.adapters.gymnasium.processes import PIPE_ERRORS, explain_death, warn_of_copy
+from syllabi.adapters.gymnasium.processes import PIPE_ERRORS, explain_death, refuse_private_copy
 from syllabi.adapters.recording import Recorder
 from syllabi.core.chooser import Chooser
 from syllabi.core.draws import Choice
@@ -22,8 +22,8 @@ class CurriculumEnv(FollowsCurriculum, gym.Wrapper):
     """Draws a task at each reset, and tells the curriculum how its episode ended.
 
     `env` is an `ApplyTask`, perhaps inside other wrappers. `curriculum` and `record` are as for
-    `CurriculumVectorEnv`. Do not use this in the workers of a vector, where each would have a
-    private copy of the curriculum.
+    `CurriculumVectorEnv`. It is refused in the environments of a vector, where each would have
+    a private copy of the curriculum.
     """
 
     def __init__(
@@ -49,8 +49,8 @@ class CurriculumEnv(FollowsCurriculum, gym.Wrapper):
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. One that is cut short by this gives no feedback."""
         if self._used_in != os.getpid():
+            refuse_private_copy(self.curriculum)
             self._used_in = os.getpid()
-            warn_of_copy(self.curriculum)
         self._begin(seed)
         self._draw_for([0])
         self.env.get_wrapper_attr("_syllabi_stage")(job_of(self.draw))

@@ -74,8 +74,8 @@ class CurriculumCallback(BaseCallback):
             link = _Link(env, self._load(link) if self._resume else None)
             setattr(self.model, _SAVED_AS, link)
         self._link: _Link = link
-        env._has_callback = True
-        env._ledger.begin()
+        env.has_callback = True
+        env.ledger.begin()
 
     def _on_rollout_start(self) -> None:
         last, every = self._link.evaluated_at, self._every
@@ -94,18 +94,18 @@ class CurriculumCallback(BaseCallback):
     def _on_training_end(self) -> None:
         if self._every and self._link.evaluated_at != self.model.num_timesteps:
             self._evaluate()
-        self._env._ledger.finish()
+        self._env.ledger.finish()
 
     def _check_needs(self) -> None:
-        env, steered = self._env, self._env._ledger.chooser
-        if env._advantages and not isinstance(self.model, OnPolicyAlgorithm):
+        env, steered = self._env, self._env.ledger.chooser
+        if env.needs_advantages and not isinstance(self.model, OnPolicyAlgorithm):
             raise InputError(
                 f"{type(steered.rule).__name__} learns from advantages, which "
                 f"{type(self.model).__name__} does not compute. Use PPO or A2C, or a rule that "
                 "learns from success."
             )
         if self._judges is not None:
-            offered = env._join_judges(self._judges)[0]
+            offered = env.join_judges(self._judges)[0]
             rounds_of_evaluation(env.curriculum, self._tasks, self._episodes)
             cure = "Score by reward, or give its environments ApplyTask(..., success=)."
             require_needs(steered, "eval_env", training=None, validation=offered, cure=cure)
@@ -117,7 +117,7 @@ class CurriculumCallback(BaseCallback):
         """Carry on from what a loaded model holds, and say when it was last evaluated."""
         model = self.model
         if not isinstance(saved, Mapping):
-            if saved is None and model.num_timesteps and not self._env._ledger.steps_done:
+            if saved is None and model.num_timesteps and not self._env.ledger.steps_done:
                 warnings.warn(
                     "This model was saved without a curriculum, so the curriculum starts from its "
                     "beginning. If you mean that, pass CurriculumCallback(resume=False).",
@@ -125,7 +125,7 @@ class CurriculumCallback(BaseCallback):
                 )
             return None
         try:
-            self._env._load(saved, self._strict, "CurriculumCallback")
+            self._env.load_for(saved, self._strict, "CurriculumCallback")
         except InputError as error:
             raise InputError(
                 f"{error} To ignore the model's state, pass CurriculumCallback(resume=False)."
@@ -159,7 +159,7 @@ class CurriculumCallback(BaseCallback):
 
     def _log_figures(self) -> None:
         # An off-policy model has a rollout every few steps, and most of them change nothing.
-        episodes = self._env._ledger.steps_done
+        episodes = self._env.ledger.steps_done
         if episodes != self._logged_at or "curriculum/skipped" not in self.logger.name_to_value:
             self._logged_at = episodes
             self._record(self._env.figures())

@@ -37,7 +37,7 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
         offers = workers.join(venv, "CurriculumVecEnv")
         VecEnvWrapper.__init__(self, venv)
         self._follow(curriculum, record, offers)
-        self._has_callback = False
+        self.has_callback = False
 
     @property
     def draws(self) -> list[Any]:
@@ -92,7 +92,7 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
         `envs` is a second vector of `ApplyTask` environments. `episodes`, `tasks` and the result
         are as in `syllabi.adapters.gymnasium.CurriculumVectorEnv.evaluate`.
         """
-        self._join_judges(envs)
+        self.join_judges(envs)
         run = Evaluation(rounds_of_evaluation(self.curriculum, tasks, episodes), envs.num_envs)
         try:
             workers.stage(envs, run.plans)
@@ -120,7 +120,7 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
             self._finish_record()
         self.venv.close()
 
-    def _join_judges(self, envs: VecEnv) -> list[list[str]]:
+    def join_judges(self, envs: VecEnv) -> list[list[str]]:
         offers = workers.join(envs, "Evaluation")
         if envs.unwrapped is self.unwrapped:
             raise InputError("Evaluation would cut training's episodes short. Give another vector.")
@@ -128,13 +128,13 @@ class CurriculumVecEnv(FollowsCurriculum, VecEnvWrapper):
 
     def _begin_steps(self) -> None:
         # Not in reset(), which the host calls before the callback can load a saved record.
-        if self._advantages and not self._has_callback:
+        if self._advantages and not self.has_callback:
             self._time = 0
             raise InputError(
                 "This rule learns from the model's advantages, and only the callback can read "
                 "them. Call model.learn(..., callback=CurriculumCallback())."
             )
-        self._ledger.begin()
+        self.ledger.begin()
 
     def _move_on(self, lanes: list[int]) -> None:
         # Drawing before the feedback lets one message to a worker do the work of two.

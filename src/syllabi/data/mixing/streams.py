@@ -22,6 +22,7 @@ from syllabi.core.draws import chance
 from syllabi.core.errors import InputError
 from syllabi.data.generators import seeded
 from syllabi.data.marks import mark_of
+from syllabi.data.mixing.background import set_epoch, without_doubles
 from syllabi.data.order import Rows, Taken
 from syllabi.data.rows import RowTasks
 
@@ -68,7 +69,7 @@ class Stream:
     def __init__(
         self, name: Any, source: Any, measure: Callable[[Any], Any] | None, capped: bool
     ) -> None:
-        self.name, self._source, self._measure = name, source, measure
+        self.name, self._source, self._measure = name, without_doubles(source), measure
         self._rows: Iterator[Any]
         self._quiet = capped
 
@@ -163,8 +164,7 @@ class Stream:
         # A source that keeps a state keeps it in itself, so each lap gets a copy.
         self._stateful = hasattr(self._source, "load_state_dict")
         self._open_source = copy.deepcopy(self._source) if self._stateful else self._source
-        if hasattr(self._open_source, "set_epoch"):
-            self._open_source.set_epoch(lap)
+        set_epoch(self._open_source, lap)
         if state is not None:
             self._open_source.load_state_dict(copy.deepcopy(state))
         self._rows = (row for source in [self._open_source] for row in source)

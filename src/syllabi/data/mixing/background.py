@@ -1,0 +1,58 @@
+"""Streams that are wrapped, as in a `DataLoader` that reads them in the background."""
+
+import copy
+import itertools
+from functools import partial
+from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from syllabi.data.generators import seed_all, seeded
+from syllabi.data.marks import mark_of
+
+_PROBED = 8  # rows of each worker
+_DEPTH = 2  # of wrappers
+
+
+def without_doubles(source: Any) -> Any:
+    """`source`, or a copy with one worker if its workers might each give the whole stream.
+
+    Under one seed, workers give different rows only if the stream shares itself out among them.
+    """
+    if not (
+        isinstance(source, DataLoader)
+        and isinstance(source.dataset, IterableDataset)
+        and source.num_workers > 1
+    ):
+        return source
+    probe = _changed(source, worker_init_fn=partial(_seed_alike, source.worker_init_fn))
+    workers = source.num_workers
+
+    def first_rows() -> list[int]:
+        return list(map(mark_of, itertools.islice(probe, workers * _PROBED)))
+
+    once, twice = seeded(0, first_rows), seeded(0, first_rows)
+    is_shared_out = once == twice and once[::workers] != once[1::workers]
+    return source if is_shared_out else _changed(source, num_workers=1)
+
+
+def set_epoch(source: Any, epoch: int, depth: int = _DEPTH) -> None:
+    """Let a stream shuffle itself anew, or else whatever it wraps."""
+    if callable(getattr(source, "set_epoch", None)):
+        source.set_epoch(epoch)
+    elif depth:
+        for inner in getattr(source, "__dict__", {}).values():
+            if hasattr(inner, "__iter__"):
+                set_epoch(inner, epoch, depth - 1)
+
+
+def _changed(loader: DataLoader, **options: Any) -> DataLoader:
+    changed = copy.copy(loader)
+    vars(changed).update(options, in_order=True, persistent_workers=False)
+    return changed
+
+
+def _seed_alike(own_init: Any, worker: int) -> None:
+    if own_init:
+        own_init(worker)
+    seed_all(0)

@@ -1,6 +1,7 @@
 """Curriculum learning: choose what a model trains on next, and find out whether that helped."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from syllabi import _early_interrupt, selectors, syllabuses  # noqa: F401
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from syllabi.report import analyse, write_report
     from syllabi.study.sources.check import check_student
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Curriculum",
@@ -54,6 +55,10 @@ __all__ = [
 ]
 __all__ += syllabuses.__all__
 __all__ += selectors.__all__
+
+# Where release 0.1 kept these modules, and so where its pickles look for their classes.
+for _name in ("curriculum", "draws", "errors", "scoring", "student", "syllabus", "tasks"):
+    sys.modules[f"syllabi.{_name}"] = globals()[_name] = sys.modules[f"syllabi.core.{_name}"]
 
 # Loaded on first use, so that `import syllabi` needs NumPy alone.
 _LAZY = {

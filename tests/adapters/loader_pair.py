@@ -67,7 +67,7 @@ def picked_rows(rank, folder):
 
 
 def select(selector, batch_size):
-    selection, seen = sy.Selection(90, selector, steps=40), []
+    selection, seen = sy.Selection(90, selector, steps=40, seed=0), []
     loader = CurriculumLoader(range(90), selection, batch_size=batch_size, score=lambda x: x % 7)
     for pick, rows in loader:
         loader.observe(pick, loss=rows % 7)
@@ -79,7 +79,7 @@ def mixed_once(rank, folder, batch_size=13):
     data = mixing.sources() | {"code": mixing.Flow(mixing.source("code"))}
     loader = {"batch_size": batch_size}
     first, second = (
-        mixing.mixing(data, mixing.LISTENER, max_epochs=1, loader=loader) for _ in "ab"
+        mixing.mixing(data, mixing.LISTENER, max_epochs=1, seed=0, loader=loader) for _ in "ab"
     )
     with warnings.catch_warnings(action="ignore"):
         start = mixing.run(first, 9)
@@ -96,6 +96,12 @@ def stream_split_by_rank(rank, folder):
 
 def seed_plus_rank(rank, folder):
     train(new_loader(sy.Uniform(), seed=rank))
+
+
+def no_seed_of_its_own(rank, folder):
+    torch.manual_seed(7 + rank)
+    loader = new_loader(sy.Uniform(), seed=None)
+    return [rows.tolist() for _, rows in loader]
 
 
 def feedback_behind_the_loaders_back(rank, folder):
@@ -138,6 +144,7 @@ if __name__ == "__main__":
         mixed_once,
         stream_split_by_rank,
         seed_plus_rank,
+        no_seed_of_its_own,
         feedback_behind_the_loaders_back,
         nan_on_one_rank,
         metric_missing_on_one_rank,

@@ -50,6 +50,11 @@ def test_two_ranks_share_a_selection_s_picks_as_one_process_would_make_them(resu
         assert [a + b for a, b in zip(first, second, strict=True)] == select(selector, 8)
 
 
+def test_a_chooser_with_no_seed_takes_that_of_rank_zero(results):
+    together = [left + right for left, right in zip(*results["no_seed_of_its_own"], strict=True)]
+    assert together == [rows.tolist() for _, rows in new_loader(sy.Uniform(), seed=7, batch_size=8)]
+
+
 def test_rank_zeros_state_resumes_both_ranks(results):
     first, second = results["resume_from_rank_zero"]
     assert first["resumed"] == first["whole"] and second["resumed"] == second["whole"]

@@ -189,3 +189,18 @@ class ForgotAComma(sy.Uniform):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(sy.InputError, match=message):
         sy.Curriculum(**{"tasks": TASKS, "syllabus": sy.Uniform()} | arguments)
+
+
+def test_another_curriculums_draw_is_refused():
+    tasks, rule = sy.Tasks.named(["a", "b"]), sy.Learnability()
+    mine, other = (sy.Curriculum(tasks, rule, seed) for seed in (0, 1))
+    mine.sample()
+    with pytest.raises(sy.InputError, match="not from this curriculum"):
+        mine.observe(other.sample(), success=1)
+
+
+def test_a_curriculum_that_is_never_given_training_feedback_stops():
+    curriculum = sy.Curriculum(sy.Tasks.named(["a", "b"]), sy.Learnability())
+    with pytest.raises(sy.InputError, match=r"no feedback in 1,001 draws.*success"):
+        for _ in range(2_000):
+            curriculum.sample()

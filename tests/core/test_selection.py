@@ -132,6 +132,34 @@ def test_bad_arguments_name_their_cure(build, cure):
         build()
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda: sy.Selection(20, sy.AutoSelect(), seed=1).sample(4),
+        lambda: sy.Selection(900, sy.AutoSelect(), seed=0).sample(4),
+        lambda: sy.Selection(20, sy.AutoSelect(), seed=0).sample(5),
+    ],
+)
+def test_another_selections_pick_is_refused(other):
+    selection, pick = sy.Selection(20, sy.AutoSelect(), seed=0), other()
+    own = selection.sample(4)
+    with pytest.raises(sy.InputError, match="not from this selection"):
+        selection.observe(pick, loss=np.ones(len(pick.rows)))
+    selection.observe(own, loss=np.ones(4))
+
+
+def test_a_state_is_refused_over_labels_in_another_order():
+    saved = sy.Selection(4, sy.AutoSelect(), labels=[0, 0, 1, 2]).state_dict()
+    with pytest.raises(sy.InputError, match="rows in another order"):
+        sy.Selection(4, sy.AutoSelect(), labels=[2, 1, 0, 0]).load_state_dict(saved)
+
+
+def test_the_weighted_loss_is_on_the_device_of_the_losses():
+    pick = sy.Pick(0, np.arange(2), np.array([1, 3], np.float32), 0)
+    assert pick.weighted(torch.tensor([2.0, 4.0])) == pick.weighted(np.array([2.0, 4.0])) == 7
+    assert pick.weighted(torch.ones(2, device="meta")).device.type == "meta"
+
+
 def test_it_stops_if_it_is_never_given_feedback():
     selection = sy.Selection(50, sy.AutoSelect())
     with pytest.raises(sy.InputError, match=r"no feedback in 1,001 picks.*observe\(pick"):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, default_collate, get_worker_info
+from torch.utils.data import DataLoader, TensorDataset, default_collate, get_worker_info
 
 from syllabi.core.errors import InputError, check_number, unknown
 from syllabi.data.generators import Seeder, seed_all, seeded
@@ -90,6 +91,7 @@ class _Loading(torch.utils.data.Dataset):
         self.dataset = dataset
         self.collate = collate
         self._seeder = Seeder()
+        self._in_one_piece = type(dataset) is TensorDataset and collate is default_collate
         self._has_getitems = bool(getattr(dataset, "__getitems__", None))
 
     def __getitem__(self, order: Order) -> Any:
@@ -107,6 +109,8 @@ class _Loading(torch.utils.data.Dataset):
 
     def _load(self, rows: list[int]) -> Any:
         dataset = self.dataset
+        if self._in_one_piece:  # the same batch, without taking it apart by row
+            return list(dataset[torch.from_numpy(np.array(rows))])
         if self._has_getitems:
             return self.collate(dataset.__getitems__(rows))
         return self.collate([dataset[row] for row in rows])

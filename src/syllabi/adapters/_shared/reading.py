@@ -30,7 +30,8 @@ def read_feedback(chooser: Chooser, choice: Choice, metrics: Mapping[str, Any]) 
     for name, value in values.items():
         if width and name not in COSTS:
             values[name] = _by_row(choice, name, value, width)
-        elif name not in COSTS and np.ndim(value) == 1 and len(value) > 1:  # rows of one task
+        elif name not in COSTS and chooser.tasks.kind == "named" and np.ndim(value) == 1:
+            # So that one loop serves such tasks, whether or not its rule lets them be mixed.
             values[name] = float(per_row(name, value, len(value), "observe() got").mean())
         else:
             values[name] = read_number(name, value, "Feedback")

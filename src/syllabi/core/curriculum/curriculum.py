@@ -148,7 +148,7 @@ class Curriculum(Chooser):
         Metrics are numbers, or 0-d arrays or tensors; `cost` is what the batch cost, 1 if left
         out. Those that the syllabus does not need are never read, so they cause no wait on a GPU.
         """
-        self._check_open(draw, Draw | DealtDraw)
+        self._check_open(draw, (Draw, DealtDraw))
         if names := self.needs.training:
             if isinstance(draw, MixedDraw | DealtDraw):
                 raise InputError("A mixed draw has a value for each task. Use observe_mixed().")
@@ -166,7 +166,7 @@ class Curriculum(Chooser):
         A task that was in the batch but has no value gets its amount alone. You may add `cost`,
         and `first_loss` with `first_amount` for the rows that had never been trained on.
         """
-        self._check_open(draw, Draw | DealtDraw)
+        self._check_open(draw, (Draw, DealtDraw))
         if not isinstance(draw, MixedDraw | DealtDraw):
             raise InputError("observe_mixed() takes a draw from sample(mixed=True).")
         if len(draw.shares) != len(self.tasks):

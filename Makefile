@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-slow test-oldest lint docs bench evidence rerun-evidence
+.PHONY: quickstart test test-slow test-oldest lint docs reference bench evidence rerun-evidence
 
 quickstart: .venv/has-syllabi
 	$(BIN)/syllabi run first-verdict
@@ -27,6 +27,9 @@ lint: .venv/has-dev
 docs: .venv/has-dev
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 	@echo "Open build/manual/index.html"
+
+reference: .venv/has-dev
+	$(BIN)/python docs/_theme/reference.py
 
 bench: .venv/has-dev
 	$(BIN)/python bench/speed.py

@@ -1,15 +1,18 @@
-"""An MkDocs hook that fills in the reference from what the code declares.
+"""Fills in the reference from what the code declares. `make reference` runs it.
 
-A page asks for a part with a comment, such as `<!-- generated: catalogue selectors -->`. The
-build fails if a public name is on no page.
+A page asks for a part with a comment, such as `<!-- generated: catalogue selectors -->`, and the
+part is written after it as plain Markdown, so that it can be read on a Git host. As an MkDocs hook,
+this puts each name's whole docstring in the place of its summary. The build fails if a page is out
+of date, or a public name is on no page.
 """
 
 import dataclasses
 import inspect
 import io
-import pkgutil
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import griffe
@@ -17,7 +20,6 @@ from mkdocs.exceptions import PluginError
 from rich.console import Console
 
 import syllabi
-import syllabi.adapters
 import syllabi.report
 from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
@@ -42,12 +44,27 @@ PUBLIC = {f"syllabi.{name}": getattr(syllabi, name) for name in syllabi.__all__}
 }
 CALLED_BY_HOSTS = re.compile(r".*\.(Recorder|\w+Trainer|\w+Callback)")  # their methods are hooks
 
-_ASKED = re.compile(r"^<!-- generated: (\w+) ?(.*) -->$", re.MULTILINE)
+_PART = re.compile(
+    r"^(<!-- generated: (\w+) ?([^\n]*) -->)\n(?:\n(?:(?!<!--)[^\n]*\n)*?<!-- end -->\n)?", re.M
+)
+_SUMMARY = re.compile(r'^### \w+\n\n<a id="([\w.]+)"></a>.*\n\n(?:.+\n)+', re.M)
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
+def filled(markdown: str) -> str:
+    """A page with each part that it asks for."""
     parts = {part.__name__: part for part in (names, adapters, catalogue, keys, commands, presets)}
-    return _ASKED.sub(lambda asked: "\n\n".join(parts[asked[1]](*asked[2].split())), markdown)
+
+    def part(asked: re.Match[str]) -> str:
+        blocks = filter(None, parts[asked[2]](*asked[3].split()))
+        return "\n\n".join([asked[1], *blocks, "<!-- end -->\n"])
+
+    return _PART.sub(part, markdown)
+
+
+def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
+    if filled(markdown) != markdown:
+        raise PluginError(f"{page.file.src_uri} is out of date. Run: make reference")
+    return _SUMMARY.sub(lambda summary: _docstring(summary[1]), markdown)
 
 
 def on_post_build(config: Any) -> None:
@@ -64,22 +81,22 @@ def names(*packages: str) -> Iterator[str]:
         for path, thing in PUBLIC.items():
             if next((p for p in prefixes if thing.__module__.startswith(p)), None) != prefix:
                 continue
-            is_rule = isinstance(thing, type) and issubclass(thing, Options)
-            is_rule = is_rule and thing.__module__.startswith(("syllabi.syl", "syllabi.sel"))
-            yield _docstring(path, members=not is_rule)
-            if is_rule:
+            yield _summary(path)
+            if _is_rule(thing):
                 yield _options(thing)
 
 
-def adapters() -> Iterator[str]:
+def adapters(*modules: str) -> Iterator[str]:
     """Each adapter's public names. They are read, not imported, as the hosts are slow to load."""
-    package = griffe.load("syllabi", allow_inspection=False)
-    for module in pkgutil.iter_modules(syllabi.adapters.__path__):
-        if not module.name.startswith("_"):
-            yield f"## `syllabi.adapters.{module.name}`"
-            for name in package[f"adapters.{module.name}"].exports or ():
-                path = f"syllabi.adapters.{module.name}.{name}"
-                yield _docstring(path, members=not CALLED_BY_HOSTS.fullmatch(path))
+    seen = {thing.__name__ for thing in PUBLIC.values()}
+    for module in modules:
+        yield f"## `syllabi.adapters.{module}`"
+        for name in map(str, _source()[f"adapters.{module}"].exports):
+            if name in seen:
+                yield f"It offers `{name}` too."
+            else:
+                yield _summary(f"syllabi.adapters.{module}.{name}")
+            seen.add(name)
 
 
 def catalogue(choices: str) -> Iterator[str]:
@@ -87,7 +104,7 @@ def catalogue(choices: str) -> Iterator[str]:
     yield _table(
         ["In study files", "In Python", "What it does"],
         (
-            [f"`{name}`", f"[`{kind.__name__}`][syllabi.{kind.__name__}]", _summary(kind)]
+            [f"`{name}`", f"[`{kind.__name__}`](#syllabi.{kind.__name__})", _first_line(kind)]
             for name, kind in CHOICES[choices].items()
         ),
     )
@@ -113,11 +130,40 @@ def presets() -> Iterator[str]:
     yield _table(["Preset", "What it is"], ([f"`{name}`", heads[name][2:]] for name in heads))
 
 
-def _docstring(path: str, members: bool) -> str:
-    return f"::: {path}" + "\n    options:\n      members: false" * (not members)
+@cache
+def _source() -> Any:
+    return griffe.load("syllabi", allow_inspection=False)
 
 
-def _summary(kind: type) -> str:
+def _is_rule(thing: object) -> bool:
+    is_declared = isinstance(thing, type) and issubclass(thing, Options)
+    return is_declared and thing.__module__.startswith(("syllabi.syl", "syllabi.sel"))
+
+
+def _summary(path: str) -> str:
+    """A name's heading, anchor, arguments and first paragraph."""
+    name, source = path.rpartition(".")[2], _source()[path.removeprefix("syllabi.")]
+    stars = {"variadic positional": "*", "variadic keyword": "**"}
+    arguments = [
+        stars[each.kind.value] + each.name
+        if each.kind.value in stars
+        else each.name + ("" if each.default is None else f"={each.default}")
+        for each in source.parameters
+        if each.name != "self" and not each.name.startswith("_")
+    ]
+    call = name if _is_rule(PUBLIC.get(path)) else f"{name}({', '.join(arguments)})"
+    about = source.docstring.value.partition("\n\n")[0]
+    return f'### {name}\n\n<a id="{path}"></a>`{call}`\n\n{about}'
+
+
+def _docstring(path: str) -> str:
+    if _is_rule(PUBLIC.get(path)) or CALLED_BY_HOSTS.fullmatch(path):
+        return f"::: {path}\n    options:\n      members: false\n"
+    inherits = path.endswith("CurriculumVectorEnv")
+    return f"::: {path}\n" + "    options:\n      inherited_members: true\n" * inherits
+
+
+def _first_line(kind: type) -> str:
     return inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
 
 
@@ -135,3 +181,8 @@ def _options(kind: type) -> str:
 def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
     lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+if __name__ == "__main__":
+    for page in Path(__file__).parents[1].glob("reference/*.md"):
+        page.write_text(filled(page.read_text("utf-8")), "utf-8")

@@ -143,15 +143,17 @@ def _is_rule(thing: object) -> bool:
 def _summary(path: str) -> str:
     """A name's heading, anchor, arguments and first paragraph."""
     name, source = path.rpartition(".")[2], _source()[path.removeprefix("syllabi.")]
-    stars = {"variadic positional": "*", "variadic keyword": "**"}
-    arguments = [
-        stars[each.kind.value] + each.name
-        if each.kind.value in stars
-        else each.name + ("" if each.default is None else f"={each.default}")
-        for each in source.parameters
-        if each.name != "self" and not each.name.startswith("_")
-    ]
-    call = name if _is_rule(PUBLIC.get(path)) else f"{name}({', '.join(arguments)})"
+    shown = [x for x in source.parameters if x.name != "self" and not x.name.startswith("_")]
+    arguments: list[str] = []
+    for each in shown:
+        if stars := {"variadic positional": "*", "variadic keyword": "**"}.get(each.kind.value):
+            arguments.append(stars + each.name)
+            continue
+        if each.kind.value == "keyword-only" and not any(x[0] == "*" for x in arguments):
+            arguments.append("*")
+        arguments.append(each.name + ("" if each.default is None else f"={each.default}"))
+    is_called = arguments and not _is_rule(PUBLIC.get(path))
+    call = f"{name}({', '.join(arguments)})" if is_called else path
     about = source.docstring.value.partition("\n\n")[0]
     return f'### {name}\n\n<a id="{path}"></a>`{call}`\n\n{about}'
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.core.chooser import PATIENCE, Chooser, Heard
+from syllabi.core.chooser import Chooser, Heard
 from syllabi.core.curriculum import carrying, feedback, saving, standing
 from syllabi.core.curriculum.alerts import Alerts
 from syllabi.core.curriculum.by_task import by_task
@@ -44,7 +44,7 @@ class Curriculum(Chooser):
         syllabus: Syllabus,
         seed: int | None = None,
         *,
-        warn_after: int | None = PATIENCE,
+        warn_after: int | None = 1_000,
         budget: float | None = None,
         max_epochs: float | None = None,
     ) -> None:

@@ -6,11 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from syllabi.runlog.log import read_events
+from syllabi.study.config.plan import Plan
+from syllabi.study.sources.abilities import tried
 
 TOY = Path(__file__).parent / "study" / "toy_student.py"
 TOY_SCRIPT = TOY.with_name("toy_script.py")
@@ -35,6 +38,22 @@ learning_rate = 0.01
 eval_every = 25
 """
 
+_WORDS = '"{arm}", "--rate={rate}", "--steps={budget}", "--seed={seed}", "--out={out}"'
+TUNED = f"""
+command = [{json.dumps(sys.executable)}, "-S", "train.py", {_WORDS}]
+arms = ["baseline", "ours"]
+seeds = 3
+budgets = [100, 200]
+
+[tune]
+rate = [0.01, 0.1, 1, 10, 100]
+
+[scoring]
+metric = "test_accuracy"
+better = "higher"
+tune_on = "val_loss"
+"""
+
 
 def write_study(folder, text=SMALL):
     path = folder / "small.toml"
@@ -51,6 +70,11 @@ def write_command_study(folder, *more, seeds=2, arms='["slow", "fast"]'):
     return write_study(folder, text)
 
 
+def write_tuned(folder, text=TUNED):
+    shutil.copy(TOY.with_name("tuned_script.py"), folder / "train.py")
+    return write_study(folder, text)
+
+
 def troubled_study(folder, fault, seeds=2):
     """The arguments that run the troubled Student on one worker, into `folder`/out."""
     text = f"""
@@ -61,6 +85,11 @@ def troubled_study(folder, fault, seeds=2):
         training.steps = 4
     """
     return "run", write_study(folder, text), "--out", folder / "out", "--workers", 1, "--no-report"
+
+
+def plan_here(study):
+    """The plan of a study of a user's Student, which is examined in this process."""
+    return Plan(replace(study, source=replace(study.source, found=tried(study.source.build(0)))))
 
 
 def syllabi(*arguments, **options):

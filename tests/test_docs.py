@@ -13,9 +13,8 @@ from manual import BLOCK, PAGES, ROOT, blocks, script
 from studies import TOY
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.cli import app
-from syllabi.study.config.plan import make_plan
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study import parse_study
-from syllabi.study.sources.abilities import benchmark_abilities
 
 
 def pages_with(language):
@@ -44,7 +43,7 @@ def test_toml_blocks_are_valid_studies(page, tmp_path):
             document.setdefault("problem", {"name": "copy", "max_length": 3})
         study = parse_study(document, page.stem, tmp_path)
         if isinstance(study.source, Benchmark):
-            assert make_plan(study, benchmark_abilities(study.source)).jobs
+            assert Plan(study).jobs
 
 
 def test_the_commands_in_shell_blocks_are_understood():

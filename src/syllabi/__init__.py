@@ -1,7 +1,6 @@
 """Curriculum learning: choose what a model trains on next, and find out whether that helped."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
 from syllabi import _early_interrupt, selectors, syllabuses  # noqa: F401
@@ -55,10 +54,6 @@ __all__ = [
 ]
 __all__ += syllabuses.__all__
 __all__ += selectors.__all__
-
-# Where release 0.1 kept these modules, and so where its pickles look for their classes.
-for _name in ("curriculum", "draws", "errors", "scoring", "student", "syllabus", "tasks"):
-    sys.modules[f"syllabi.{_name}"] = globals()[_name] = sys.modules[f"syllabi.core.{_name}"]
 
 # Loaded on first use, so that `import syllabi` needs NumPy alone.
 _LAZY = {

@@ -26,6 +26,10 @@ def compare(
     *,
     seeds: int | Sequence[int] | Literal["auto"] = DEFAULT_SEEDS,
     max_seeds: int | None = None,
+    budgets: Sequence[float] | None = None,
+    tune: Mapping[str, Any] | None = None,
+    tune_on: str | None = None,
+    trials: int | None = None,
     student_options: Mapping[str, Any] | None = None,
     scoring: Mapping[str, Any] | None = None,
     baseline: str | None = None,
@@ -43,7 +47,9 @@ def compare(
     A syllabus is an object, a name, or a table as in a study file; give a dict of them to choose
     their labels. `training` takes the keys of a study file's [training], such as `steps`,
     `compute` and `eval_every`. With `seeds="auto"`, seeds are added until the verdict is in, up to
-    `max_seeds` (24). `scheduler` is a Dask address or Client. A run that gives no sign of life for
+    `max_seeds` (24). `tune` lists values to try by name, as in `{"learning_rate": [0.01, 0.1, 1]}`.
+    Each arm is tuned alike at each of `budgets`, by the validation metric `tune_on`.
+    `scheduler` is a Dask address or Client. A run that gives no sign of life for
     `max_silence` seconds fails. Results go to `out` (results/CLASS by default), and the same call
     again resumes.
     """
@@ -53,14 +59,15 @@ def compare(
             {**(choice if isinstance(choice, Mapping) else {"name": choice}), "label": label}
             for label, choice in syllabuses.items()
         ]
+    optional = {"max_seeds": max_seeds, "budgets": budgets, "tune": tune, "trials": trials}
     document = {
         "student": student,
         "student_options": student_options or {},
         "syllabuses": entries,
         "seeds": seeds,
-        **({} if max_seeds is None else {"max_seeds": max_seeds}),
+        **{key: value for key, value in optional.items() if value is not None},
         "training": training,
-        "scoring": scoring or {},
+        "scoring": {**(scoring or {}), **({"tune_on": tune_on} if tune_on else {})},
         "report": {"baseline": baseline},
     }
     name = getattr(student, "__name__", str(student).rpartition(":")[2])
@@ -70,7 +77,7 @@ def compare(
     with Execution(study, resources) as execution:
         with display.live_progress(name) as watch:
             runs = execution.run(folder, watch, allow_student_change)
-        if not any(run.settled for run in runs):
+        if not any(run.counts for run in runs):
             raise RuntimeError("Every run failed.\n" + "\n".join(troubles(runs)))
         for trouble in troubles(runs):
             warnings.warn(trouble, stacklevel=2)

@@ -10,9 +10,8 @@ from studies import syllabi, write_study
 from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.cli import main
-from syllabi.study.config.plan import make_plan
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study_file import PRESETS, load_study
-from syllabi.study.sources.abilities import benchmark_abilities
 from syllabi.syllabuses.catalogue import SYLLABUSES
 
 GUIDES = Path(__file__).parents[2] / "docs/guides"
@@ -42,7 +41,7 @@ def test_init_writes_a_valid_study_and_never_overwrites(tmp_path, monkeypatch, n
     assert main(["init", name]) == 0
     (path,) = tmp_path.iterdir()
     study = load_study(str(path))
-    assert len(make_plan(study, benchmark_abilities(study.source)).jobs) == runs
+    assert len(Plan(study).jobs) == runs
     path.write_text("edited")
     assert main(["init", name]) == 2 and path.read_text() == "edited"
 

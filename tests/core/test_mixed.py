@@ -12,7 +12,7 @@ import syllabi as sy
 from syllabi.core.encoding import describe
 from syllabi.core.errors import BadValueError
 from syllabi.core.syllabus.supply import capped
-from syllabi.study.storage.fingerprint import _FirstWalk, fingerprint
+from syllabi.study.storage.fingerprint import fingerprint
 from syllabuses.table import SOURCES, mix
 
 BARE = sy.Tasks.named(list(SOURCES))
@@ -34,7 +34,7 @@ class Listener(sy.Syllabus):
 def test_sizes_travel_with_tasks_and_change_no_identity():
     copy = pickle.loads(pickle.dumps(SOURCES))
     assert (copy.sizes, copy.unit) == ((90_000, 9_000, 1_000), "tokens")
-    for view in (hash, describe, sy.Tasks.describe, fingerprint, _FirstWalk(None).digest):
+    for view in (hash, describe, sy.Tasks.describe, fingerprint):
         assert view(SOURCES) == view(BARE)
     assert sy.Tasks.ordered(["a", "b"], {"b": np.int64(3)}).sizes == (None, 3)
 

@@ -7,10 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
-
 import syllabi as sy
-from released.sample import Sample, load, logs
+from released.sample import Sample, logs
 
 USER_FILES = Path(__file__).with_name("user_files")
 
@@ -54,13 +52,6 @@ def carry_on(command):
     return logs("study")
 
 
-def compare_further():
-    made_by = load("study/study.json")["versions"]["python"]
-    if not made_by.startswith("{}.{}.".format(*sys.version_info)):
-        pytest.skip(f"The folder holds a digest of the bytecode of Python {made_by}.")
-    return carry_on(compare_command(80, 2))
-
-
 SAMPLES = {
     "built-in": Sample(
         lambda: finish(run_command("built-in.toml")),
@@ -70,5 +61,5 @@ SAMPLES = {
     "own-student": Sample(
         interrupt_the_second_run, lambda: carry_on(run_command("own-student.toml", "seeds=3"))
     ),
-    "own-syllabus": Sample(compare_briefly, compare_further),
+    "own-syllabus": Sample(compare_briefly, lambda: carry_on(compare_command(80, 2))),
 }

@@ -48,7 +48,12 @@ def samples(kind):
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [(kind, path.name) for kind in STORED for path in sorted(STORED[kind].glob("*/"))],
+    [
+        (kind, path.name)
+        for kind in STORED
+        if "folders" not in kind
+        for path in sorted(STORED[kind].glob("*/"))
+    ],
 )
 def test_a_stored_sample_goes_on(kind, name, tmp_path, monkeypatch):
     sample = samples(kind)[name]

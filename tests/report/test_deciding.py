@@ -67,9 +67,29 @@ def test_solving_every_run_beats_solving_none(tmp_path, steps):
     assert (none.result, none.speedup_high < 1, none.difference_low > 0) == ("worse", True, True)
 
 
+def test_among_many_comparisons_all_against_none_is_settled_by_how_they_ended(tmp_path):
+    curves = {x: [solving_at(None)] * 3 for x in ("none", "b", "c")}
+    curves["a"] = [solving_at(step) for step in (1, 5, 9)]
+    a = row(analyse(write_csv(tmp_path / "c.csv", curves), solved_below=1), "a")
+    assert (a.result, a.compared_on, a.difference) == ("better", "final", -4.5)
+
+
+@pytest.mark.parametrize(("epochs", "result"), [((25, 31, 40), "better"), ((90,) * 3, "undecided")])
+def test_final_scores_may_come_from_any_epoch_if_no_arm_trained_longer(tmp_path, epochs, result):
+    lines = ["method,seed,epoch,accuracy"] + [
+        f"{arm},{seed},{own[seed]},{mean + JITTER[seed]}"
+        for arm, mean, own in [("baseline", 0.7, (33, 21, 28)), ("ours", 0.9, epochs)]
+        for seed in range(3)
+    ]
+    (tmp_path / "c.csv").write_text("\n".join(lines))
+    assert row(analyse(tmp_path / "c.csv"), "ours").result == result
+
+
 def test_arms_that_seldom_solve_it_are_compared_on_their_final_scores(tmp_path):
     ends = {"none": [8, 8.2, 7.9], "near": [1.2, 1.1, 0.9], "fast": [0.2, 0.3, 0.1]}
-    curves = {x: [[9, end * (x == "fast") or 9, end] for end in own] for x, own in ends.items()}
+    curves = {
+        x: [[9, *[end * (x == "fast") or 9] * 4, end] for end in own] for x, own in ends.items()
+    }
     analysis = analyse(write_csv(tmp_path / "c.csv", curves), solved_below=1)
     near = row(analysis, "near")
     assert (near.compared_on, near.speedup, near.result) == ("final", None, "better")
@@ -160,8 +180,16 @@ def test_a_margin_on_times_is_a_share_of_the_baselines(tmp_path):
     assert [analysis.passed for analysis in asked] == [False, True]
 
 
+def test_a_line_leaves_the_margin_of_final_scores_in_their_units(tmp_path):
+    path = finals(tmp_path, baseline=70 + JITTER, ours=69 + JITTER[::-1])
+    assert analyse(path, solved_above=60, require="no-worse", margin=2).passed
+
+
 def test_a_comparison_that_cannot_be_made_fails_the_gate(tmp_path):
     assert analyse(finals(tmp_path, a=JITTER), require="no-worse").passed is False
+    rows = [f"x,{arm},{n},{mean + n}" for arm, mean in [("none", 1), ("a", 90)] for n in range(3)]
+    (tmp_path / "c.csv").write_text("\n".join(["env,method,seed,accuracy", *rows, "y,a,0,5\n"]))
+    assert analyse(tmp_path / "c.csv", by="env", require="better").passed is False
     write_manifest(tmp_path, ["none", "a", "absent"], range(5), steps=10)
     for seed in range(5):
         write_run(tmp_path, "none", seed, solving_at(8))

@@ -25,8 +25,10 @@ from studies import (
     troubled_study,
     wait_until,
     write_command_study,
+    write_tuned,
 )
 from syllabi.cli import main
+from syllabi.runlog.records import read_study
 from syllabi.study.config.study_file import load_study
 from syllabi.study.running.execution import Execution, Resources
 from syllabi.study.workers import cluster
@@ -133,6 +135,12 @@ def test_a_commands_script_goes_out_and_its_files_come_back(client, tmp_path):
     assert len(logs(tmp_path / "out")["runs/fast/seed-1/log.jsonl"]) == 62
     folders = [Path(worker["local_directory"]) for worker in known(client)]
     wait_until(lambda: not any(list(folder.glob("syllabi-*")) for folder in folders), seconds=10)
+
+
+def test_a_tuned_study_makes_its_choices(client, tmp_path):
+    study, changes = write_tuned(tmp_path), ["--set", "budgets=100", "seeds=1"]
+    assert run_on(client, "run", study, "--out", tmp_path / "out", "--no-report", *changes) == 0
+    assert list(read_study(tmp_path / "out").choices.values()) == [{"rate": 0.1}] * 2
 
 
 @pytest.mark.slow

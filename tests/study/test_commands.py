@@ -13,6 +13,7 @@ import pytest
 import syllabi as sy
 from studies import has_ended, logs, outcomes, start, syllabi, wait_until, write_command_study
 from syllabi.cli import main
+from syllabi.runlog.records import RunName
 from syllabi.study.config.study import parse_study
 
 FAULTY = "runs/fast/seed-1"
@@ -67,6 +68,16 @@ def test_a_study_grows_and_is_judged_anew_without_running_anything_twice(copy, c
     assert "accuracy" in capsys.readouterr().err and logs(out) == read
 
 
+def test_a_report_can_follow_another_logged_metric(finished):
+    out = finished.parent / "out"
+    rows = sy.analyse(out, metric="accuracy", baseline="slow").summary
+    by_loss = sy.analyse(out, better="lower", baseline="slow").summary
+    assert [row.final for row in rows] == pytest.approx([1 - row.final for row in by_loss])
+    assert rows[1].result == "better"
+    with pytest.raises(sy.InputError, match="Did you mean 'accuracy'"):
+        sy.analyse(out, metric="acuracy")
+
+
 def test_a_misspelt_metric_costs_no_training(tmp_path, capsys):
     study = write_command_study(tmp_path, seeds=1)
     assert run(study, "--set", "scoring.metric=valloss2") == 1
@@ -107,12 +118,15 @@ def test_a_failure_shows_the_end_of_its_output_and_the_others_go_on(tmp_path, ca
     assert "line 499" in errors and "line 400" not in errors and "the script's own words" in errors
     assert sorted(outcomes(out).values()) == ["failed", *["finished"] * 3]
     before = outputs(out)
+    assert run(study) == 1
     (tmp_path / "mended").touch()
     assert run(study) == 0 and set(outcomes(out).values()) == {"finished"}
     assert {path for path, _ in outputs(out).items() - before.items()} == {
         out / FAULTY / "output.txt"
     }
-    assert "MemoryError" in (out / FAULTY / "earlier/output.txt").read_text()
+    for attempt in "earlier", "earlier-1":
+        assert "MemoryError" in (out / FAULTY / attempt / "output.txt").read_text()
+        assert (out / FAULTY / attempt / "out/metrics.csv").exists()
 
 
 def test_divergence_is_a_result_and_no_shell_reads_the_words(tmp_path):
@@ -145,8 +159,8 @@ def test_no_child_outlives_a_stop_and_the_study_carries_on(finished, tmp_path, s
 def test_arms_may_stand_for_several_words_or_none(tmp_path):
     arms = {"arms": {"plain": [], "with curriculum": ["--warm", 0.5]}}
     command = parse_study(tomllib.loads(GOOD) | arms, "test", tmp_path).source
-    assert command.line("plain", 3, "o") == ["python", "train.py", "3", "o"]
-    assert command.line("with curriculum", 3, "o")[2:] == ["--warm", "0.5", "3", "o"]
+    assert command.line(RunName("plain", 3), "o") == ["python", "train.py", "3", "o"]
+    assert command.line(RunName("with curriculum", 3), "o")[2:] == ["--warm", "0.5", "3", "o"]
 
 
 @pytest.mark.parametrize(

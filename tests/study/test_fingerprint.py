@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import enum
-import itertools
 import json
 import os
 import subprocess
@@ -75,35 +74,24 @@ class Model:
 Size = enum.Enum("Size", "SMALL LARGE")
 
 
-@pytest.fixture(params=["source", "bytecode"])
-def of(request, tmp_path):
-    """The digest of a script's Model, run from a file or from a string."""
-    paths = (tmp_path / f"script{n}.py" for n in itertools.count())
-
-    def digest(script):
-        path = next(paths)
-        if request.param == "source":
-            path.write_text(script)
-        scope = {"__name__": "__main__"}
-        exec(compile(script, path, "exec"), scope)
-        found = fingerprint(scope["Model"])
-        assert found.startswith("source-") == (request.param == "source")
-        return found
-
-    return digest
+def of(script):
+    scope = {"__name__": "__main__"}
+    exec(script, scope)
+    return fingerprint(scope["Model"])
 
 
 @pytest.mark.parametrize(
     "more",
     [
         "SEEDS = 9",
+        "# A comment",
         "for step in range(3): pass",
         "Model()",
         "sy.Curriculum(Model.tasks, sy.LookBack(until=sy.AtMost('loss', 1))).sample()",
     ],
 )
-def test_what_a_class_does_not_use_is_no_change(of, more):
-    assert of(SCRIPT + more) == of(SCRIPT)
+def test_what_a_class_does_not_use_is_no_change(more):
+    assert of(f"\n\n{SCRIPT}{more}") == of(SCRIPT)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +113,7 @@ def test_what_a_class_does_not_use_is_no_change(of, more):
         ("lambda: [3]", "lambda: [4]"),
     ],
 )
-def test_what_a_class_uses_is_followed(of, old, new):
+def test_what_a_class_uses_is_followed(old, new):
     assert of(SCRIPT.replace(old, new)) != of(SCRIPT)
 
 
@@ -161,16 +149,6 @@ def test_a_folder_refuses_an_edited_syllabus(tmp_path):
         compare([0.0, 0.0, 1.0])
 
 
-def test_a_file_edited_since_it_ran_is_not_taken_for_what_runs(tmp_path):
-    path, scope = tmp_path / "script.py", {"__name__": "__main__"}
-    edited = SCRIPT.replace("x * 2", "x * 3")
-    path.write_text(edited)
-    exec(compile(SCRIPT, path, "exec"), scope)
-    running = fingerprint(scope["Model"])
-    exec(compile(edited, path, "exec"), scope)
-    assert running != fingerprint(scope["Model"])
-
-
 def test_an_option_added_to_a_base_class_is_no_change():
     def subclass_of(*fields):
         bases = (sy.Uniform, Options) if fields else (sy.Uniform,)
@@ -181,34 +159,25 @@ def test_an_option_added_to_a_base_class_is_no_change():
         class Mine(base):
             decay: float = 0.9
 
-        return fingerprint(Mine(), __name__)
+        return fingerprint(Mine, __name__)
 
-    before, after = subclass_of(), subclass_of(("warm", Annotated[int, Option(added=True)], 0))
-    assert before == after and before.startswith("source-")
-    # Release 0.1 read the generated methods, so its digest can no longer be made again.
-    python = "{}.{}.0".format(*sys.version_info)
-    assert before.agrees_with("0" * 16, python) is False
-    assert after.agrees_with("0" * 16, python) is None
+    assert subclass_of() == subclass_of(("warm", Annotated[int, Option()], 0))
 
 
 @pytest.mark.skipif("OTHER_PYTHON" not in os.environ, reason="needs another Python, with NumPy")
-def test_another_python_makes_the_same_digests(tmp_path):
-    script = SCRIPT.replace(", torch", "").replace("    @torch.no_grad()\n", "") + (
-        "import ast; from syllabi.study.storage.fingerprint import *\n"
-        "print(fingerprint(Model), fingerprint(Mine()))\n"
-        "print(fingerprint_file(ast.parse(open(__file__).read())))\n"
-    )
-    (tmp_path / "script.py").write_text(script)
+def test_another_python_makes_the_same_digest_of_a_file():
+    code = "import sys; from syllabi.study.storage.fingerprint import fingerprint_file as f; "
+    code += "print(f('.py', sys.argv[1].encode()))"
     environment = os.environ | {"PYTHONPATH": os.path.dirname(sy.__path__[0])}
     ours, theirs = (
-        subprocess.check_output([python, tmp_path / "script.py"], env=environment)
+        subprocess.check_output([python, "-c", code, SCRIPT], env=environment)
         for python in (sys.executable, os.environ["OTHER_PYTHON"])
     )
-    assert ours == theirs and ours.count(b"source-") == 3
+    assert ours == theirs and ours.startswith(b"source-")
 
 
 @pytest.mark.slow
-def test_a_folder_of_release_0_1_is_judged_as_far_as_its_python_allows(tmp_path):
+def test_a_digest_from_another_python_is_adopted_anew(tmp_path):
     class Mine(sy.Syllabus):
         def distribution(self, state):
             return [1, 1, 1]
@@ -216,19 +185,10 @@ def test_a_folder_of_release_0_1_is_judged_as_far_as_its_python_allows(tmp_path)
     def compare():
         sy.compare(f"{TOY}:Toy", [Mine()], seeds=1, steps=5, workers=1, out=tmp_path)
 
-    def pretend(python, **digests):
-        versions = {"versions": {"python": python}}
-        (tmp_path / "study.json").write_text(json.dumps(manifest | digests | versions))
-
     compare()
     manifest = json.loads((tmp_path / "study.json").read_text())
-    pretend(manifest["versions"]["python"], syllabus_code={"Mine": "0" * 16})
-    with pytest.raises(ValueError, match="code of syllabus 'Mine' has changed"):
-        compare()
-    pretend("3.9.0", syllabus_code={"Mine": "0" * 16})
-    with pytest.warns(UserWarning, match="under Python 3.9.0.* taken to be unchanged"):
+    code = manifest["code"] | {"syllabus 'Mine'": "3.9-" + "0" * 16}
+    (tmp_path / "study.json").write_text(json.dumps(manifest | {"code": code}))
+    with pytest.warns(UserWarning, match="another version of Python.* taken to be unchanged"):
         compare()
     assert json.loads((tmp_path / "study.json").read_text()) == manifest
-    pretend("3.9.0", student_code="0" * 16)  # a file's digest never held bytecode
-    with pytest.raises(ValueError, match=r"code of toy_student\.py:Toy has changed"):
-        compare()

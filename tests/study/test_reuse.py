@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import syllabi as sy
-from studies import logs, syllabi
+from studies import TOY, logs, syllabi, write_study
 from syllabi.cli import main
-from syllabi.study.config.plan import make_plan
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study_file import load_study
 from syllabi.study.sources.abilities import Abilities
 from syllabi.study.storage.folder import _changes
@@ -77,6 +78,15 @@ def test_a_newer_format_is_refused_by_name(study, copy, capsys, command):
     assert "format version 99" in capsys.readouterr().err
 
 
+def test_a_report_can_follow_another_of_a_students_metrics(undisturbed):
+    last = [events[-2]["others"]["success"]["target"] for events in logs(undisturbed).values()]
+    rows = sy.analyse(undisturbed, metric="success").summary
+    finals = [row.final for row in rows if (row.setting, row.axis) == ("target", "step")]
+    assert finals == pytest.approx(last)
+    with pytest.raises(sy.InputError, match="Did you mean 'success'"):
+        sy.analyse(undisturbed, metric="sucess")
+
+
 def test_results_from_elsewhere_are_not_overwritten(study, tmp_path, capsys):
     (tmp_path / "curves.csv").write_text("mine")
     assert main(["run", str(study), "--out", str(tmp_path)]) == 2
@@ -85,9 +95,11 @@ def test_results_from_elsewhere_are_not_overwritten(study, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("syllabus", "matter"), [("uniform", False), ("proportional", True)])
-def test_sizes_matter_only_to_a_syllabus_that_reads_them(study, syllabus, matter):
+def test_sizes_matter_only_to_a_syllabus_that_reads_them(tmp_path, syllabus, matter):
     def manifest(sizes):
         abilities = Abilities(sy.Tasks.ordered(["a", "b"], sizes), sy.Scoring("loss", "lower"))
-        return make_plan(load_study(str(study), [f"syllabuses={syllabus}"]), abilities).manifest
+        path = write_study(tmp_path, f"student = '{TOY}:Toy'\nsyllabuses = ['{syllabus}']")
+        study = load_study(str(path))
+        return Plan(replace(study, source=replace(study.source, found=abilities))).manifest
 
     assert bool(_changes(manifest([5, 1]), manifest([5, 2]))) == matter

@@ -8,11 +8,10 @@ import pytest
 import torch
 
 import syllabi as sy
+from studies import plan_here
 from syllabi.runlog.records import read_runs
-from syllabi.study.config.plan import make_plan
 from syllabi.study.config.study import parse_study
-from syllabi.study.running.run import Run
-from syllabi.study.sources.abilities import abilities_of
+from syllabi.study.sources.student_run import new_run
 from syllabi.study.storage.checkpoints import from_bytes
 
 PAGE = (Path(__file__).parents[2] / "docs/guides/students.md").read_text("utf-8")
@@ -37,12 +36,12 @@ class Averaged(Blobs):
 def jobs(student, syllabuses):
     document = {"student": student, "syllabuses": syllabuses, "training": {"steps": 60}}
     study = parse_study(document, "test", Path.cwd())
-    return make_plan(study, abilities_of(study.source.build(0))).jobs
+    return plan_here(study).jobs
 
 
 @pytest.mark.parametrize("name", ["auto-select", "info-batch", "selective-backprop"])
 def test_a_run_resumes_exactly_and_pays_for_its_candidates(name):
-    whole, first, second = (Run(jobs(Measured, [name])[0], "cpu") for _ in range(3))
+    whole, first, second = (new_run(jobs(Measured, [name])[0], "cpu") for _ in range(3))
     for run, steps in ((whole, 60), (first, 33)):
         for _ in range(steps):
             run.train_step()
@@ -50,7 +49,7 @@ def test_a_run_resumes_exactly_and_pays_for_its_candidates(name):
     for _ in range(27):
         second.train_step()
     assert torch.equal(second.student.model.weight, whole.student.model.weight)
-    scored = whole.curriculum.selection.rows_scored
+    scored = whole.chooser.rows_scored
     assert (scored > 0) == (name == "selective-backprop")
     assert second.journal.compute == pytest.approx(60 + scored / 25 / 3)
 

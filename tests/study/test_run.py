@@ -9,12 +9,10 @@ import pytest
 import torch
 
 import syllabi as sy
-from studies import SMALL, TOY, timeless
-from syllabi.benchmarks.benchmark import Benchmark
-from syllabi.study.config.plan import make_plan
+from studies import SMALL, TOY, plan_here, timeless
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study import parse_study
-from syllabi.study.running.run import Run
-from syllabi.study.sources.abilities import abilities_of, benchmark_abilities
+from syllabi.study.sources import student_run
 from syllabi.study.sources.user_student import UserStudent
 from syllabi.study.storage import checkpoints
 from syllabi.syllabuses.catalogue import SYLLABUSES
@@ -40,11 +38,7 @@ def new_run(syllabus, toy=False, seed=0, scoring=None, options=None, **training)
     document |= {"syllabuses": [syllabus], "seeds": [seed], "scoring": scoring or {}}
     document["training"] = {"steps": 30, "eval_every": 10} | training
     study = parse_study(document, "test", Path.cwd())
-    built_in = isinstance(study.source, Benchmark)
-    abilities = (
-        benchmark_abilities(study.source) if built_in else abilities_of(study.source.build(0))
-    )
-    return Run(make_plan(study, abilities).jobs[0], "cpu")
+    return student_run.new_run((plan_here if toy else Plan)(study).jobs[0], "cpu")
 
 
 def finish(run):
@@ -122,7 +116,10 @@ def test_a_setting_that_is_left_out_is_not_scored():
 def test_generalisation_uses_the_best_weights_of_each_setting():
     run = new_run("naive", steps=60, eval_every=1, learning_rate=1)
     result = finish(run)
-    for setting, tasks in {"target": [run.job.tasks.target], "multi": list(run.job.tasks)}.items():
+    for setting, tasks in {
+        "target": [run.student.tasks.target],
+        "multi": list(run.student.tasks),
+    }.items():
         curve = [point[setting] for point in evaluations(result)]
         assert min(curve) < curve[-1]
         run.student.model.load_state_dict(checkpoints.from_bytes(result.best_weights[setting]))
@@ -167,7 +164,7 @@ def test_an_example_of_arrays_and_tensors_is_logged_as_lists():
 
 
 def test_plain_auto_follows_the_studys_metric_or_else_the_loss():
-    assert new_run("auto").job.syllabus == sy.Auto("bit_errors", "lower")
-    assert new_run("auto", toy=True).job.syllabus == sy.Auto("loss", "lower")
+    assert new_run("auto").job.rule == sy.Auto("bit_errors", "lower")
+    assert new_run("auto", toy=True).job.rule == sy.Auto("loss", "lower")
     with pytest.raises(sy.InputError, match="needs 'reward'"):
         new_run({"name": "auto", "metric": "reward", "better": "higher"}, toy=True)

@@ -2,15 +2,13 @@ import pytest
 
 from studies import SMALL, TOY, write_study
 from syllabi.cli import main
-from syllabi.study.config.plan import make_plan
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study import DEFAULT_SYLLABUSES
 from syllabi.study.config.study_file import PRESETS, load_study
-from syllabi.study.sources.abilities import benchmark_abilities
 
 
 def plan(name, *changes):
-    study = load_study(str(name), changes)
-    return make_plan(study, benchmark_abilities(study.source))
+    return Plan(load_study(str(name), changes))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +55,7 @@ def test_a_file_means_the_same_however_it_was_saved(tmp_path, content):
 def test_the_paper_presets_have_its_sizes(preset, steps, tasks, gate, solved):
     jobs = plan(preset).jobs
     job, source = jobs[0], jobs[0].source
-    assert (len(jobs), len(job.tasks), job.training.steps) == (60, tasks, steps)
+    assert (len(jobs), len(source.abilities.tasks), job.training.steps) == (60, tasks, steps)
     assert (job.scoring.gate, job.scoring.solved, job.training.eval_every) == (gate, solved, 200)
     assert (source.learner.layers, source.learner.units) == (3, 256)
     assert (source.learning_rate, source.batch_size, source.clip_norm) == (0.001, 32, 50)

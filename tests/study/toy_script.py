@@ -3,7 +3,9 @@
 import argparse
 import os
 import random
+import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -30,6 +32,16 @@ with (args.out / "metrics.csv").open("x") as log:
         if step == 5 and fault == "raise":
             print("\n".join(f"line {n}" for n in range(500)))
             raise MemoryError("the script's own words")
+        if step == 5 and fault == "early":
+            sys.exit()
+        if step == 5 and fault in ("graceful", "orphan"):
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # as Lightning does
+            print("pid", os.getpid())
+            while fault == "graceful" or not Path("released").exists():
+                time.sleep(0.02)
+            args.out.mkdir(exist_ok=True)
+            (args.out / "metrics.csv").write_text("step,val_loss\n0,99\n")
+            sys.exit()
         if step == 5 and fault == "hang":
             # A child that ignores SIGTERM, in a session of its own, whose parent is gone.
             shell = "trap '' TERM; sleep 900 & echo $!"

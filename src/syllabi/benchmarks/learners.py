@@ -20,7 +20,7 @@ class Learner(Options, ABC):
     layers: Annotated[int, Option("stacked layers", at_least=1, at_most=100)] = 3
     units: Annotated[int, Option("width of each layer", at_least=1, at_most=16_384)] = 256
     _: KW_ONLY
-    variational: Annotated[bool, Option("learn a distribution over weights", added=True)] = False
+    variational: Annotated[bool, Option("learn a distribution over weights")] = False
 
     needs_fp32: ClassVar[bool] = False
 

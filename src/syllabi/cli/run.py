@@ -59,6 +59,7 @@ def run(
     from syllabi.study.config.resources import Resources
     from syllabi.study.running import display
     from syllabi.study.running.execution import Execution
+    from syllabi.study.running.progress import unchosen
 
     resources = Resources(workers, device, scheduler, checkpoint_every, max_silence)
     folder = (out or Path("results", loaded.name)).expanduser()
@@ -71,11 +72,11 @@ def run(
         with display.live_progress(loaded.name) as show, _saving_on_a_signal(show) as watch:
             runs = execution.run(folder, watch, allow_student_change)
         display.print_troubles(runs)
-        if not no_report and any(run.settled for run in runs):
+        if not no_report and any(run.counts for run in runs):
             from syllabi.report import write_report
 
             print_report(write_report(folder), display.console())
-    return int(not all(run.settled for run in runs))
+    return int(bool(unchosen(runs)) or not all(run.settled or run.name.trial for run in runs))
 
 
 @contextlib.contextmanager

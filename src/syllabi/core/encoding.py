@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from syllabi.core.errors import InputError, listing
-from syllabi.core.options import as_before
 from syllabi.core.rule import Rule
 
 
@@ -68,8 +67,6 @@ def describe(value: Any, versions: bool = True) -> Any:
         options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         options = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    for name in as_before(value):
-        options.pop(name, None)
     if versions and isinstance(value, Rule) and value.rule_version > 1:
         options["$version"] = value.rule_version
     return {"type": type(value).__name__, **describe(options, versions)}

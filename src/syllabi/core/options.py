@@ -24,8 +24,7 @@ class Option:
     """Makes a dataclass's field an option, to be checked by its type and these bounds.
 
     The type is `int`, `float`, `bool`, `str`, a `Literal` or a list of one, perhaps `| None`. For
-    any other, `check(owner, name, value)` returns the value to keep. An option is `added` if a
-    release lacked it: its default must then mean "as before", and is left out of what is stored.
+    any other, `check(owner, name, value)` returns the value to keep.
     """
 
     about: str = ""
@@ -35,7 +34,6 @@ class Option:
     at_most: float | None = None
     choices: tuple[str, ...] = ()
     check: Callable[[str, str, Any], Any] | None = None
-    added: bool = False
     unset: str = "required"  # what stands in for an option with no default
 
     def __repr__(self) -> str:
@@ -81,12 +79,6 @@ class Options:
             value = each.checked(type(self).__name__, name, getattr(self, name))
             object.__setattr__(self, name, value)
 
-    def __getstate__(self) -> Any:
-        # Pickles and their digests stay as they were before an option was added.
-        state, unchanged = super().__getstate__(), as_before(self)
-        kept = {k: v for k, v in vars(self).items() if k not in unchanged}
-        return kept or None if unchanged else state
-
 
 def from_table(cls: type[T], table: object, where: str, **fallbacks: Any) -> T:
     """Build from a study file's table, with `fallbacks` for options that it leaves out."""
@@ -124,13 +116,6 @@ def declared(cls: type) -> dict[str, Declared]:
 def defaults(cls: type) -> dict[str, Any]:
     """The default of each option that can be set, or `MISSING` if it has none."""
     return {field.name: field.default for field in dataclasses.fields(cls) if field.init}
-
-
-def as_before(owner: object) -> set[str]:
-    """The added options that `owner` leaves at their defaults."""
-    kind = type(owner)
-    added = [name for name, each in declared(kind).items() if each.option.added]
-    return {name for name in added if getattr(owner, name) == getattr(kind, name)}
 
 
 def option_lines(cls: type) -> dict[str, str]:

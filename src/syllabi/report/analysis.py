@@ -17,6 +17,7 @@ from syllabi.curves.stats.decision import Requirement
 from syllabi.curves.table import COLUMNS
 from syllabi.report import criteria
 from syllabi.report.criteria import AxisName, Question
+from syllabi.report.rescoring import rescored
 from syllabi.report.text.warnings import Finding, diagnose
 from syllabi.report.weighing import Analysis, Evidence, weigh
 from syllabi.report.writing import FILES, Report, write_files
@@ -131,11 +132,13 @@ def gather(
     found: dict[RunKey, list[Finding]] = {}
     folder = read_folder(path, lambda run: found.update({(run.syllabus, run.seed): diagnose(run)}))
     findings = [finding for key in folder.records for finding in found[key]]
+    if len(request.metrics) == 1 and request.metrics[0] not in {s.metric for s in folder.scorings}:
+        folder = rescored(folder, request.metrics[0], better)
     scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
     if request not in (Request(), Request((scoring.metric,))):
         raise InputError(
-            f"{path} holds runs that were scored by {scoring.metric!r}, and has no other columns. "
-            "Leave out --metric, --column and --by."
+            f"{path} holds runs that know their arms and columns. Give at most one --metric, and "
+            "leave out --column, --by and --pattern."
         )
     baseline = folder.baseline if baseline is None else baseline
     return weigh(folder.curves, scoring, baseline, notes, folder, findings, question=question)

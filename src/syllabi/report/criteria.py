@@ -45,7 +45,7 @@ class Question:
             raise InputError(
                 "--solved-for needs a line. Give --solved-below or --solved-above too."
             )
-        if self.margin >= 1 and scoring.solved is not None:
+        if self.margin >= 1 and _asks_for_times(curves, scoring):
             raise InputError(
                 f"With a line, --margin is a share of the baseline's time to solve, as 0.1 is a "
                 f"tenth; got {self.margin:g}."
@@ -64,7 +64,7 @@ class Question:
         """Whether every comparison meets the requirement, and a sentence that says so."""
         if not self.require:
             return None, []
-        lined = any(panel.scoring.solved is not None for panel in judgement.panels)
+        lined = any(_asks_for_times(panel.curves, panel.scoring) for panel in judgement.panels)
         # A share of the time says nothing of scores, so those of unsolved runs get no margin.
         short = [
             f"{quoted(contest.syllabus)} {where(contest.panel)}"
@@ -80,6 +80,10 @@ class Question:
         if short:
             return False, [f"Required: {aim}. That is not shown for {series(short, 3)}."]
         return True, [f"Required: {aim}. Every comparison shows that."]
+
+
+def _asks_for_times(curves: Curves, scoring: Scoring) -> bool:
+    return scoring.solved is not None and not curves.only_final_scores
 
 
 def requested_scoring(

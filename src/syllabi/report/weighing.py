@@ -73,7 +73,7 @@ def weigh(
 ) -> Evidence:
     """All the statistics of `curves`, and the answer to the `question`."""
     question = question or Question()
-    curves = infer_endings(curves, scoring)
+    curves = _at_their_ends(infer_endings(curves, scoring))
     axes, solved_for = question.axes_for(curves, scoring), question.solved_for
     baselines = choose_baselines(curves, baseline)
     if curves.max_seeds:  # seeds that the race does not need are not missing
@@ -102,3 +102,17 @@ def weigh(
         tables=[table.brief() for table in tabulate(judgement, summary) if not table.detail],
     )
     return Evidence(analysis, curves, scoring, baselines, judged, folder, solved_for)
+
+
+def _at_their_ends(curves: Curves) -> Curves:
+    """Final scores on one step, unless one arm's runs all went further than another's."""
+    if not (curves.runs and curves.only_final_scores):
+        return curves
+    ends = [[run.last("step") for run in curves.runs if run.syllabus == x] for x in curves.labels]
+    if not all(ends) or max(map(min, ends)) > min(map(max, ends)):
+        return curves
+    last = max(map(max, ends))
+    steps = ({**run.columns, "step": run.columns["step"] * 0 + last} for run in curves.runs)
+    return replace(
+        curves, runs=[replace(r, columns=x) for r, x in zip(curves.runs, steps, strict=True)]
+    )

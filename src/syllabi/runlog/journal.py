@@ -63,7 +63,11 @@ class Journal:
         self.compute += cost * FORWARD_PASS_SHARE
 
     def evaluated(
-        self, target: float | None, multi: float | None, scores: Sequence[float | None] | None
+        self,
+        target: float | None,
+        multi: float | None,
+        scores: Sequence[float | None] | None,
+        others: Mapping[str, Any] | None = None,
     ) -> None:
         """Log a point on the curves, after any `report`. `scores` has one entry per task."""
         self._note_promotion()
@@ -74,6 +78,7 @@ class Journal:
             target=rounded(target),
             multi=rounded(multi),
             scores=None if scores is None else [rounded(score, 4) for score in scores],
+            **{"others": others} if others else {},
             draws=self._draws.tolist(),
             stage=stage and encoding.describe(stage._asdict()),
             **{"top_prob": 1.0, "distance_from_uniform": 0.0} | self.chooser.progress(),

@@ -8,16 +8,27 @@ from typing import Any
 import numpy as np
 
 from syllabi.core.measuring import FORWARD_PASS_SHARE, FROM_LOSS
-from syllabi.runlog.records import RunRecord
+from syllabi.runlog.records import RunRecord, rule_version, versioned
 
 
 def arm_labels(records: Sequence[RunRecord]) -> list[str]:
-    """Each run's label. One that is only its syllabus's name gains the options that differ."""
+    """Each run's label. One that is only its syllabus's name gains the options that differ.
+
+    Any other gains the version of its rule, if runs of a later one have the same label.
+    """
     unlabelled: dict[str, dict[int, dict[str, str]]] = defaultdict(dict)
+    latest: dict[str, int] = defaultdict(int)
     for index, record in enumerate(records):
         if record.syllabus == record.options.get("type"):
             unlabelled[record.syllabus][index] = dict(_flat(record.options))
-    labels = [record.syllabus for record in records]
+        else:
+            latest[record.syllabus] = max(latest[record.syllabus], rule_version(record.options))
+    labels = [
+        versioned(r.syllabus, r.options)
+        if rule_version(r.options) < latest[r.syllabus]
+        else r.syllabus
+        for r in records
+    ]
     for name, runs in unlabelled.items():
         keys = dict.fromkeys(key for options in runs.values() for key in options)
         differing = [key for key in keys if len({own.get(key) for own in runs.values()}) > 1]

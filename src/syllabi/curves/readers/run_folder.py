@@ -14,7 +14,14 @@ from syllabi.curves.readers.log import Log, Series, held
 from syllabi.curves.table import AXES, Axis, Curves, Run, Seed, State
 from syllabi.runlog.log import LOG_NAME
 from syllabi.runlog.recordings import arm_labels, passed_cost, tokens_per_step
-from syllabi.runlog.records import MANIFEST_NAME, MAX_SYLLABUSES, RunRecord, read_manifest, read_run
+from syllabi.runlog.records import (
+    MANIFEST_NAME,
+    MAX_SYLLABUSES,
+    RunName,
+    RunRecord,
+    read_manifest,
+    read_run,
+)
 
 RunKey = tuple[str, Seed]
 
@@ -40,9 +47,21 @@ def holds_runs(path: Path) -> bool:
 
 
 def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Folder:
-    """Read every run under `path`, finished or not. `inspect` sees each whole record in turn."""
+    """Read every run under `path`, finished or not. `inspect` sees each whole record in turn.
+
+    Of a tuned study, these are the runs with the chosen values, at the largest budget.
+    """
     manifest = read_manifest(path)
-    found = _read_runs(dict.fromkeys(sorted(path.glob(f"runs/*/*/{LOG_NAME}"))), inspect)
+    wanted: dict[Path, str | None] = dict.fromkeys(sorted(path.glob(f"runs/*/*/{LOG_NAME}")))
+    for label in manifest["retired"] if manifest else ():
+        wanted |= dict.fromkeys(RunName(label, 0).folder(path).parent.glob(f"*/{LOG_NAME}"), label)
+    if manifest and manifest["study"].keys() & {"budgets", "tune"}:
+        budget = max(manifest["study"].get("budgets", [None]))
+        names = [RunName(**run) for run in manifest["runs"]]
+        wanted = {
+            n.folder(path) / LOG_NAME: None for n in names if n.budget == budget and not n.trial
+        }
+    found = _read_runs(wanted, inspect)
     if not manifest:
         labels = zip(found, arm_labels(list(found.values())), strict=True)
         renamed = {log: label for log, label in labels if label != found[log].syllabus}
@@ -102,6 +121,8 @@ def _read_runs(
 def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> Folder:
     study = manifest["study"]
     training = study.get("training") or {}
+    if unit := study.get("budgets_in"):
+        training = training | {unit: max(study["budgets"]), "stop_when_solved": False}
     limits: dict[Axis, Any] = {"step": training.get("steps"), "compute": training.get("compute")}
     budget = {axis: float(limit) for axis, limit in limits.items() if limit}
     plan = [(label, seed) for label in manifest["labels"] for seed in sorted(manifest["seeds"])]
@@ -115,6 +136,14 @@ def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> 
         early = all(getattr(ending, axis) < limit for axis, limit in budget.items())
         return "stopped" if ending.outcome == "finished" and stops and early else ending.outcome
 
+    def compares(record: RunRecord) -> bool:
+        ending, reached = record.ending, state(record) in ("stopped", "diverged")
+        if ending and ending.outcome == "finished":
+            reached |= any(getattr(ending, axis) >= limit for axis, limit in budget.items())
+        return reached and not study.get("max_seeds")
+
+    # An earlier version of a rule can make no more runs, so only its whole ones are kept.
+    records |= {k: r for k, r in found.items() if k[0] in manifest["retired"] and compares(r)}
     notes = []
     if strays := [key for key in found if key not in records]:
         notes.append(
@@ -123,7 +152,7 @@ def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> 
         )
     curves = Curves(
         manifest["name"],
-        list(manifest["labels"]),
+        list(dict.fromkeys([*manifest["labels"], *(label for label, _ in records)])),
         [_run(record, state(record)) for record in records.values()],
         not_begun=[key for key in plan if key not in records],
         rules=_rules(records),

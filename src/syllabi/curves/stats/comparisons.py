@@ -128,7 +128,15 @@ def match(
     )
     if runs > 1 and not panel.solved_from_the_start:
         contest = _tested(contest, *plain, _test(contest, measures))
-    return _regridded(contest) if timed else contest
+    if not timed:
+        return contest
+    # All solved against none can be too little among many comparisons. How they ended says more.
+    shares = {panel.times[x].solved.mean() for x in both}
+    if shares == {0, 1} and contest.result == "undecided":
+        scored = match(panel, label, baseline, alpha, look, on_scores=True)
+        if scored and scored.result == ("better" if contest.led else "worse"):
+            return scored
+    return _regridded(contest)
 
 
 def _times_tell(panel: Panel, labels: Sequence[str]) -> bool:

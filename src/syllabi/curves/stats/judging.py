@@ -52,7 +52,8 @@ def judge(
         looked = {(contest.panel.setting, contest.syllabus): contest for contest in raced}
         # Before its first look, a comparison has figures but can have no result.
         contests = [looked.get((c.panel.setting, c.syllabus), c.untested()) for c in contests]
-    return Judgement(panels, contests, compare_overall(contests), size, arms.total())
+    planned = sum(len(panel.runs.keys() - {baselines[panel.setting]}) for panel in panels)
+    return Judgement(panels, contests, compare_overall(contests), size, planned)
 
 
 def _rivals(panel: Panel, baselines: Mapping[Setting, str]) -> list[str]:

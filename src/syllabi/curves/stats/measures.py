@@ -39,7 +39,7 @@ class SolveTimes:
             return ~self.solved & np.array([run.state in states for run in runs], dtype=bool)
 
         self._spent = unsolved("finished", "stopped")
-        self._diverged, self._failed = unsolved("diverged"), unsolved("failed")
+        self.diverged, self._failed = unsolved("diverged"), unsolved("failed")
         self._running = unsolved("unfinished")
         self.reach = self._reach()
 
@@ -51,7 +51,7 @@ class SolveTimes:
         furthest = self.times[self._running].max(initial=-1)
         if furthest >= self.times[self.solved].max(initial=0):
             return float(furthest)
-        return math.inf if self.solved.any() or self._diverged.any() else 0.0
+        return math.inf if self.solved.any() or self.diverged.any() else 0.0
 
     @cached_property
     def lasting(self) -> "SolveTimes":
@@ -97,7 +97,7 @@ class SolveTimes:
         return Sample(
             self.seeds,
             values=np.where(self.solved | self._running, seen, horizon),
-            low=np.where(self._diverged, horizon, seen),
+            low=np.where(self.diverged, horizon, seen),
             high=np.where(self.solved, seen, horizon),
             censored=self._running & (self.times < horizon),
             horizon=horizon,
@@ -116,7 +116,7 @@ class SolveTimes:
 
     def beats(self, other: "SolveTimes", extent: float) -> np.ndarray:
         """For each pair of runs, whether ours is known to have been solved before theirs."""
-        never = other._diverged | (~other.solved & (other.times >= extent))
+        never = other.diverged | (~other.solved & (other.times >= extent))
         ours, theirs = self.times[:, None], np.where(never, np.inf, other.times)
         return self.solved[:, None] & np.where(other.solved, ours < theirs, ours <= theirs)
 

@@ -219,7 +219,7 @@ def _note(panel: Panel, rows: Sequence[SummaryRow]) -> str:
         reach = time(max(further), panel.unit)
         note += f" * Compared with {quoted(rows[0].baseline)} further on, up to {reach}."
     if any(row.compared_on == "final" for row in rows):
-        note += " Where neither arm mostly solved it, their final scores are compared."
+        note += " Where capped times say too little, the difference is in final score."
     return note + ending
 
 

@@ -13,19 +13,19 @@ DEFAULT_MAX_SEEDS = 24
 MOST_RACED_SEEDS = 500
 
 
-def parse_seeds(given: Mapping[str, Any], arms: int) -> tuple[tuple[int, ...], bool]:
-    """Every seed that the study may use, and whether it stops once the verdict is in."""
+def parse_seeds(given: Mapping[str, Any], arms: int) -> tuple[tuple[int, ...], int | None]:
+    """Every seed that the study may use, and their number if it stops once the verdict is in."""
     seeds = given.get("seeds", DEFAULT_SEEDS)
     if not (isinstance(seeds, str) and canonical(seeds) == "auto"):
         listed = _listed(seeds, MAX_RUNS // arms)
         if "max_seeds" in given:
             raise InputError('max_seeds goes with seeds = "auto". Set that, or remove max_seeds.')
-        return listed, False
+        return listed, None
     if arms < 2:
         raise InputError('seeds = "auto" needs two things to compare. Add one, or give a count.')
     most = given.get("max_seeds", DEFAULT_MAX_SEEDS)
     check_number("The study", "max_seeds", most, whole=True, at_least=2, at_most=MOST_RACED_SEEDS)
-    return tuple(range(most)), True
+    return tuple(range(most)), most
 
 
 def _listed(given: Any, most: int) -> tuple[int, ...]:

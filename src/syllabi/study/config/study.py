@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
-from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.benchmarks.held_out import HeldOut
-from syllabi.benchmarks.learners import LEARNERS
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
 from syllabi.core.errors import InputError, canonical, listing, unknown
@@ -17,9 +15,14 @@ from syllabi.core.syllabus import Syllabus
 from syllabi.runlog.records import MAX_SYLLABUSES
 from syllabi.selectors.catalogue import SELECTORS
 from syllabi.study.config.seeds import parse_seeds
-from syllabi.study.config.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training
+from syllabi.study.config.tuning import Tuning
 from syllabi.study.sources.command import Command
+from syllabi.study.sources.loading import NamedClass
+from syllabi.study.sources.source import Entry, Source
+from syllabi.study.sources.students import BuiltIn
 from syllabi.study.sources.user_student import UserStudent
+from syllabi.study.tables import DEFAULT_STEPS, ReportTable, ScoringTable, Training, as_table
+from syllabi.study.workers.tracebacks import explain_exception
 from syllabi.syllabuses.catalogue import ALL_SYLLABUSES
 
 DEFAULT_SYLLABUSES = (
@@ -41,16 +44,7 @@ _RULES = {**ALL_SYLLABUSES, **SELECTORS}
 _BUILT_IN_ONLY = ("problem", "learner", "held_out")
 _NOT_FOR_COMMANDS = ("syllabuses", "student", "student_options", *_BUILT_IN_ONLY)
 _KEYS = {*_NOT_FOR_COMMANDS, "command", "arms", "seeds", "max_seeds", *TABLES}
-
-_Chosen = TypeVar("_Chosen", bound=Options)
-
-
-class Entry(NamedTuple):
-    """A syllabus in a study: a name and options, or an object given from Python."""
-
-    name: str
-    options: dict[str, Any]
-    ready: Syllabus | Selector | None = None
+_KEYS |= {"budgets", "tune", "trials"}
 
 
 @dataclass(frozen=True)
@@ -60,42 +54,28 @@ class Study:
     name: str
     entries: dict[str, Entry]  # by label
     seeds: tuple[int, ...]
-    source: Benchmark | UserStudent | Command
+    source: Source
     training: Training
     scoring: ScoringTable
     report: ReportTable
-    raced: bool = False  # then `seeds` are those that it may come to use
-
-    @property
-    def max_seeds(self) -> int | None:
-        """The most seeds of a study that stops once the verdict is in."""
-        return len(self.seeds) if self.raced else None
+    tuning: Tuning
+    home: Path  # the study file's folder
+    budgets_in: str | None = None  # the key of [training] whose place the budgets take
+    max_seeds: int | None = None  # if it stops once the verdict is in, and may not use all `seeds`
 
     def describe(self) -> dict[str, Any]:
         """The study in the layout of its file, with defaults filled in."""
-        described: dict[str, Any] = {
+        return {
             "syllabuses": [
                 {"label": label, "name": entry.name, **describe(entry.options)}
                 for label, entry in self.entries.items()
             ],
-            "seeds": list(self.seeds),
-            "training": _table(self.training),
-            "report": _table(self.report),
-        }
-        if self.raced:
-            described |= {"seeds": "auto", "max_seeds": self.max_seeds}
-        source = self.source
-        if isinstance(source, Command):
-            training = {"steps": None, "compute": None, "threads": self.training.threads}
-            return described | {"command": list(source.words), "training": training}
-        if isinstance(source, UserStudent):
-            return described | {"student": source.name, "student_options": source.described}
-        optimiser = ("learning_rate", "batch_size", "clip_norm")
-        return described | {
-            "training": _table(self.training) | {k: getattr(source, k) for k in optimiser},
-            "problem": _with_name(source.problem, PROBLEMS),
-            "learner": _with_name(source.learner, LEARNERS),
-            "held_out": _table(source.held_out),
+            "seeds": "auto" if self.max_seeds else list(self.seeds),
+            **({"max_seeds": self.max_seeds} if self.max_seeds else {}),
+            **self.tuning.describe(),
+            **({"budgets_in": self.budgets_in} if self.budgets_in else {}),
+            "report": as_table(self.report),
+            **self.source.describe(self.training),
         }
 
 
@@ -106,19 +86,23 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
         _check_top_level_key(key)
     training = from_table(Training, given.get("training", {}), "training")
     command = _command(given, folder) if given.keys() & {"command", "arms"} else None
+    budgets_in = None
     if command:
         entries = _labelled([(label, Entry(label, {})) for label in command.arms])
     else:
-        entries = _labelled(_entries(given.get("syllabuses", DEFAULT_SYLLABUSES)))
-        if training.steps is None and training.compute is None:
-            training = replace(training, steps=DEFAULT_STEPS)
+        entries = _labelled(_entries(given.get("syllabuses", DEFAULT_SYLLABUSES), folder))
+        training, budgets_in = _with_budget(training, "budgets" in given)
     report = from_table(ReportTable, given.get("report", {}), "report")
     if report.baseline is not None and report.baseline not in entries:
         if canonical(report.baseline) not in entries:
             raise unknown("report.baseline", report.baseline, entries)
         report = ReportTable(baseline=canonical(report.baseline))
     scoring = from_table(ScoringTable, given.get("scoring", {}), "scoring")
-    seeds, raced = parse_seeds(given, len(entries))
+    seeds, max_seeds = parse_seeds(given, len(entries))
+    tuning = Tuning.parse(given, entries, seeds)
+    if max_seeds and tuning.budgets:
+        raise InputError('seeds = "auto" needs one verdict to stop at. With budgets, give a count.')
+    command = command and command.with_placeholders(tuning.grids, bool(tuning.budgets))
     return Study(
         name=name,
         entries=entries,
@@ -127,8 +111,22 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
         training=training,
         scoring=scoring,
         report=report,
-        raced=raced,
+        tuning=tuning,
+        home=folder,
+        budgets_in=budgets_in,
+        max_seeds=max_seeds,
     )
+
+
+def _with_budget(training: Training, several: bool) -> tuple[Training, str | None]:
+    if not several:
+        unset = training.steps is None and training.compute is None
+        return replace(training, steps=DEFAULT_STEPS) if unset else training, None
+    if training.steps and training.compute:
+        raise InputError(
+            "budgets take the place of training.steps or of training.compute. Remove one."
+        )
+    return replace(training, steps=None, compute=None), "compute" if training.compute else "steps"
 
 
 def _check_top_level_key(key: str) -> None:
@@ -143,7 +141,10 @@ def _check_top_level_key(key: str) -> None:
 def _command(given: dict[str, Any], folder: Path) -> Command:
     if "command" not in given:
         raise InputError("arms needs a command. For a Student, list syllabuses instead.")
-    used = {"training": {"threads"}, "scoring": {"metric", "better", "solved"}}
+    used = {
+        "training": {"threads"},
+        "scoring": {"metric", "better", "solved", "tune_on", "tune_better"},
+    }
     stated = {table: tidy_keys(given.get(table, {}), table) for table in used}
     idle = [key for key in _NOT_FOR_COMMANDS if key in given]
     idle += [f"{table}.{key}" for table in used for key in stated[table] if key not in used[table]]
@@ -163,7 +164,7 @@ def _command(given: dict[str, Any], folder: Path) -> Command:
 
 def _source(
     given: dict[str, Any], training: Training, scoring: ScoringTable, folder: Path
-) -> Benchmark | UserStudent:
+) -> Source:
     if "student" in given:
         if clashes := [f"[{table}]" for table in _BUILT_IN_ONLY if table in given]:
             raise InputError(f"student takes the place of {listing(clashes)}. Remove one or other.")
@@ -178,35 +179,13 @@ def _source(
             f"The study has nothing to train. Add [problem] with a name ({listing(PROBLEMS)}), "
             'student = "model.py:MyStudent", or a command.'
         )
-    return Benchmark(
-        _chosen(given["problem"], "problem", PROBLEMS),
-        _chosen(given.get("learner", {}), "learner", LEARNERS, default="lstm"),
-        from_table(HeldOut, given.get("held_out", {}), "held_out"),
-        metric=scoring.metric,
-        **training.for_student(),
-    )
+    return BuiltIn.parse(given, training, scoring.metric)
 
 
-def _chosen(
-    table: object, kind: str, choices: Mapping[str, type[_Chosen]], default: str | None = None
-) -> _Chosen:
-    options = tidy_keys({"name": table} if isinstance(table, str) else table, kind)
-    return from_table(choices[match(kind, options.pop("name", default), choices)], options, kind)
-
-
-def _table(options: Options) -> dict[str, Any]:
-    return {key: value for key, value in describe(options).items() if key != "type"}
-
-
-def _with_name(options: Options, choices: Mapping[str, type]) -> dict[str, Any]:
-    name = next(name for name, kind in choices.items() if kind is type(options))
-    return {"name": name, **_table(options)}
-
-
-def _entries(items: object) -> list[tuple[object, Entry]]:
+def _entries(items: object, folder: Path) -> list[tuple[object, Entry]]:
     if not isinstance(items, list | tuple) or not items:
         raise InputError(f'syllabuses must be a list, such as ["none", "uniform"]; got {items!r}.')
-    return list(map(_entry, items))
+    return [_entry(item, folder) for item in items]
 
 
 def _labelled(items: Sequence[tuple[object, Entry]]) -> dict[str, Entry]:
@@ -225,7 +204,7 @@ def _labelled(items: Sequence[tuple[object, Entry]]) -> dict[str, Entry]:
     return entries
 
 
-def _entry(item: object) -> tuple[object, Entry]:
+def _entry(item: object, folder: Path) -> tuple[object, Entry]:
     if isinstance(item, str | Syllabus | Selector):
         item = {"name": item}
     if not isinstance(item, Mapping):
@@ -240,6 +219,20 @@ def _entry(item: object) -> tuple[object, Entry]:
             )
         names = {kind: name for name, kind in _RULES.items()}
         entry = Entry(names.get(type(chosen), type(chosen).__name__), {}, chosen)
+    elif isinstance(chosen, str) and ":" in chosen:
+        entry = Entry(chosen.rpartition(":")[2], options, _own_rule(chosen, folder))
     else:
         entry = Entry(match("syllabus", chosen, _RULES), options)
     return entry.name if label is None else label, entry
+
+
+def _own_rule(name: str, folder: Path) -> type:
+    try:
+        kind = NamedClass.find("rule", name, folder).load()
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{name} cannot be loaded.\n{explain_exception(error)}") from None
+    if not (isinstance(kind, type) and issubclass(kind, Syllabus | Selector)):
+        raise InputError(f"{name} must be a subclass of syllabi.Syllabus or syllabi.Selector.")
+    return kind

@@ -75,7 +75,9 @@ def _apply(document: dict[str, Any], change: str) -> None:
     if tidy_key(key) == "seeds" and canonical(text) == "auto":
         document[spelled] = "auto"
     elif text.strip():
-        document[spelled] = _value(text, is_list=tidy_key(key) in _LISTS)
+        is_grid = tidy_key([*tables, key][0]) in ("tune", "budgets")
+        value = _value(text, is_list=is_grid or tidy_key(key) in _LISTS)
+        document[spelled] = [value] if is_grid and not isinstance(value, list | dict) else value
     elif document.pop(spelled, None) is None:
         raise unknown("key to remove:", key, document)
 

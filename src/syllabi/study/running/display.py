@@ -34,6 +34,7 @@ def live_progress(name: str) -> Iterator["Watcher"]:
     """A line for each run that ends, over a live table (in a log, a line a minute)."""
     out = console(stderr=True)
     states: dict[int, str] = {}
+    chosen: set[str] = set()
     logged = 0.0
 
     def watch(runs: Sequence[RunProgress]) -> None:
@@ -42,6 +43,9 @@ def live_progress(name: str) -> Iterator["Watcher"]:
             if states.setdefault(index, run.state) != run.state and run.ended:
                 out.print(_closing_line(run), soft_wrap=True)
             states[index] = run.state
+            if run.name.values and not run.name.trial and run.name.cell not in chosen:
+                chosen.add(run.name.cell)
+                out.print(f"Chosen for {run.name.cell}: {run.name.tuned}", soft_wrap=True)
         if out.is_terminal:
             running = [run for run in runs if run.state == "running"][:_LIVE_ROWS]
             live.start()
@@ -69,7 +73,7 @@ def print_status(runs: Sequence[RunProgress], running: bool) -> None:
     """Every run, and a line for the whole study."""
     out = console()
     out.print(_table(runs, bars=False))
-    if running or all(run.settled for run in runs):
+    if running or all(run.counts or (run.name.trial and run.ended) for run in runs):
         out.print(_overview(runs), soft_wrap=True)
     elif any(run.heard for run in runs):  # a recording, which we cannot carry on
         out.print(_tally(runs))
@@ -77,25 +81,34 @@ def print_status(runs: Sequence[RunProgress], running: bool) -> None:
         out.print(f"{_tally(runs)}. Not running now; the same `syllabi run` carries on.")
 
 
-def print_forecast(forecast: "Forecast", max_seeds: int | None) -> None:
+def print_forecast(forecast: "Forecast | None", max_seeds: int | None) -> None:
     """The runs that a study has still to make, and what they will take."""
     out = console()
-    if not forecast.rows:
+    if not forecast:
         out.print("Every run is finished; there is nothing to do.")
         return
-    table = _plain_table("syllabus", "seeds to run", "time a run", "disk a run")
-    for label, seeds, each in forecast.rows:
+    pending = [run for some, _ in forecast.rows for run in some]
+    trials = sum(run.name.trial for run in pending)
+    table = _plain_table(
+        "syllabus", *["trials"] * bool(trials), "seeds to run", "time a run", "disk a run"
+    )
+    for some, each in forecast.rows:
         spread = _range(each.least_seconds, each.most_seconds)
         cost = (spread, _size(each.disk_bytes)) if math.isfinite(each.disk_bytes) else "??"
-        table.add_row(label, _seeds(seeds), *cost)
+        seeds = [run.name.seed for run in some if not run.name.trial]
+        tried = [str(len(some) - len(seeds))] * bool(trials)
+        table.add_row(some[0].name.cell, *tried, _seeds(seeds), *cost)
     out.print(table)
-    for line in forecast.lines:
-        out.print(f"$ {line}", soft_wrap=True)
-    total, runs = forecast.total, f"{_runs(forecast.runs)}, {forecast.workers} at a time"
+    for line in forecast.previews:
+        out.print(line, soft_wrap=True)
+    total, runs = forecast.total, _runs(len(pending))
+    if trials:
+        runs += f" ({trials:,} to tune, then {len(pending) - trials:,} with the chosen values)"
+    runs += f", {forecast.workers} at a time"
     if math.isfinite(total.disk_bytes):
         runs += f": about {_range(total.least_seconds, total.most_seconds)} and "
         runs += _size(total.disk_bytes)
-    if forecast.lines:
+    if forecast.previews:
         runs += ". A command is timed only by its finished runs."
     else:
         runs += (
@@ -113,8 +126,8 @@ def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
     table = _plain_table("syllabus", seed, "progress", *others)
     for run in runs:
         table.add_row(
-            run.label,
-            str(run.seed),
+            f"{run.name.label} {run.name.settings}".strip(),
+            "trial" if run.name.trial else str(run.name.seed),
             _progress(run, bars),
             f"{run.step:,}",
             run.rung,
@@ -141,26 +154,30 @@ def _closing_line(run: RunProgress) -> str:
     scores = {"target": run.target, "multi": run.multi}
     known = "".join(f", {name} {_score(x)}" for name, x in scores.items() if x is not None)
     cause = (run.error or "").strip().rpartition("\n")[2]
-    line = f"{run.label}, seed {run.seed}: {run.state} at step {run.step:,}{known}"
+    line = f"{run.name}: {run.state} at step {run.step:,}{known}"
     return f"{line}. {cause}" if run.state == "failed" else line
 
 
 def _overview(runs: Sequence[RunProgress]) -> str:
     quietest = max(runs, key=lambda run: run.silence)
     if (silence := quietest.silence) > SILENT_AFTER_SECONDS:
-        name = f"{quietest.label} (seed {quietest.seed})"
-        return f"{_tally(runs)}; {name} has been silent for {_duration(silence)}"
+        return f"{_tally(runs)}; {quietest.name} has been silent for {_duration(silence)}"
     left = seconds_left(runs)
-    return _tally(runs) + (f"; about {_duration(left)} left" if left else "")
+    stage = " of tuning" * runs[-1].name.trial
+    return _tally(runs) + (f"; about {_duration(left)}{stage} left" if left else "")
 
 
 def _tally(runs: Sequence[RunProgress]) -> str:
-    counts = Counter(run.state for run in runs)
-    return f"{_runs(len(runs))}: " + ", ".join(f"{n:,} {state}" for state, n in counts.items())
+    tallies = []
+    for noun, trial in ("trial", True), ("run", False):
+        if counts := Counter(run.state for run in runs if run.name.trial == trial):
+            states = ", ".join(f"{n:,} {state}" for state, n in counts.items())
+            tallies.append(f"{_runs(counts.total(), noun)}: {states}")
+    return "; ".join(tallies)
 
 
-def _runs(count: int) -> str:
-    return "1 run" if count == 1 else f"{count:,} runs"
+def _runs(count: int, noun: str = "run") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _seeds(seeds: Sequence[int]) -> str:

@@ -4,23 +4,27 @@ import collections
 import contextlib
 import itertools
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from syllabi.study.config.job import CommandJob, Job
 from syllabi.study.config.resources import Resources
 from syllabi.study.running import remote
 from syllabi.study.running.progress import (
     STATUS_EVERY_SECONDS,
     STATUS_NAME,
     RunProgress,
+    cut_short,
     publish_status,
+    reopen_failures,
 )
 from syllabi.study.running.run_store import RunStore
+from syllabi.study.sources.source import Job
 from syllabi.study.storage.slices import Slice
 from syllabi.study.workers.pool import Pool, Worker, WorkerLostError
+from syllabi.study.workers.probe import Seat
 
 Watcher = Callable[[Sequence[RunProgress]], None]
 
@@ -38,9 +42,11 @@ class Driver:
     shared, and a local study and one on a cluster differ only in the pool.
     """
 
-    def __init__(self, folder: Path, resources: Resources) -> None:
+    def __init__(self, folder: Path, resources: Resources, retry_trials: bool) -> None:
         self._folder = folder
         self._resources = resources
+        self._retry_trials = retry_trials
+        self._device = resources.device
         self._stores: list[RunStore] = []
         self.runs: list[RunProgress] = []
         self.queue: collections.deque[int] = collections.deque()
@@ -53,23 +59,29 @@ class Driver:
         self._stopping = threading.Event()
         self._fault: Exception | None = None
 
-    def add(self, jobs: Sequence[Job | CommandJob]) -> None:
-        """Queue those of `jobs` that are new, and whose results the folder lacks."""
-        known = {(run.label, run.seed) for run in self.runs}
-        for job in (job for job in jobs if (job.label, job.seed) not in known):
-            self._stores.append(RunStore(self._folder, job))
-            self.runs.append(run := self._stores[-1].progress())
-            if run.state == "failed":
-                run.state, run.error = "paused", None
-            if not run.settled:
-                self.queue.append(len(self.runs) - 1)
+    def lacks(self, jobs: Sequence[Job]) -> list[Job]:
+        """Those of `jobs` that have not been added."""
+        known = {run.name for run in self.runs}
+        return [job for job in jobs if job.name not in known]
 
-    def drive(self, pool: Pool, most_workers: int, watch: Watcher) -> None:
+    def add(self, stores: Sequence[RunStore]) -> None:
+        """Queue the runs whose results the folder lacks."""
+        first = len(self.runs)
+        self._stores += stores
+        self.runs += [store.progress() for store in stores]
+        reopen_failures(self.runs, self._retry_trials, first)
+        self.queue += [
+            index for index in range(first, len(self.runs)) if not self.runs[index].ended
+        ]
+        self._requeue_cut_short()
+
+    def drive(self, pool: Pool, most_workers: int, device: str, watch: Watcher) -> None:
         """Work until the queue is empty. On any exception, first save the runs under way."""
+        self._device = device
         published = 0.0
         try:
             # In this order, because a thread may put its run back just before it ends.
-            while not self._fault and (self._at_work() or self.queue or self._requeue_deleted()):
+            while not self._fault and (self._at_work() or self.queue or self._requeue()):
                 self._employ(pool.workers(most_workers))
                 self._give_up_on_silence()
                 watch(self.runs)
@@ -98,7 +110,23 @@ class Driver:
                 thread.start()
                 self._threads[worker] = thread
 
-    def _requeue_deleted(self) -> bool:
+    def _requeue(self) -> bool:
+        self._requeue_deleted()
+        self._requeue_cut_short()
+        return bool(self.queue)
+
+    def _requeue_cut_short(self) -> None:
+        """A script that alone was signalled may end with status 0, and only this shows it."""
+        for index, usual in cut_short(self.runs).items():
+            run, store = self.runs[index], self._stores[index]
+            solved = run.target is not None and store.job.scoring.is_solved(run.target)
+            if not (solved or store.job.source.trains_in_worker) and store.reopen():
+                notice = f"{run.name} ended at step {run.step:,}, and most runs at {usual:,}."
+                print(f"{notice} It is made once more, in case it was stopped.", file=sys.stderr)
+                self.runs[index] = store.progress()
+                self.queue.append(index)
+
+    def _requeue_deleted(self) -> None:
         """The folder has the last word on what is finished."""
         for index, run in enumerate(self.runs):
             if run.settled and not (stored := self._stores[index].progress()).settled:
@@ -108,7 +136,6 @@ class Driver:
                     self.queue.append(index)
                 else:
                     self._record(index, Slice(error="Something keeps deleting this run's log."))
-        return bool(self.queue)
 
     def _give_up_on_silence(self) -> None:
         limit = self._resources.max_silence or math.inf
@@ -157,9 +184,12 @@ class Driver:
         result = self._begin(store, worker)
         first_step = result.step
         result = self._follow(index, worker, result)
+        in_worker = store.job.source.trains_in_worker
+        if self._stopping.is_set() and (result.error or (result.ended and not in_worker)):
+            result = Slice()  # whatever is stopping the study may have ended the run
         # A CUDA assert, for one, leaves its whole process unusable. So a failure ends the process,
         # and one that comes at once in a used process may be the fault of an earlier run.
-        doubtful = worker in self._used and isinstance(store.job, Job) and result.step == first_step
+        doubtful = worker in self._used and in_worker and result.step == first_step
         self._used.add(worker)
         del self._under_way[index]
         if result.error is not None:
@@ -174,13 +204,11 @@ class Driver:
 
     def _begin(self, store: RunStore, worker: Worker) -> Slice:
         """Start from the latest checkpoint that is sound, or else from nothing."""
-        arguments = store.job, self._resources.device, worker.place
-        if isinstance(store.job, CommandJob):
-            store.set_aside()
-            folder = store.folder.absolute()
-            return worker.call(remote.begin_command, *arguments, folder, worker.scratch)
+        store.set_aside()
+        job, folder = store.job, store.folder.absolute()
+        seat = Seat(self._device, worker.place, worker.scratch)
         contents = itertools.chain((saved.content for saved in store.checkpoints()), [None])
-        attempts = (worker.call(remote.begin, *arguments, content) for content in contents)
+        attempts = (worker.call(remote.begin, job, folder, content, seat) for content in contents)
         return next(attempt for attempt in attempts if attempt is not None)
 
     def _follow(self, index: int, worker: Worker, result: Slice) -> Slice:

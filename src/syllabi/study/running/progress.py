@@ -5,6 +5,7 @@ import dataclasses
 import json
 import statistics
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,8 @@ from typing import Any, Literal, Self
 from syllabi.core.errors import InputError, listing
 from syllabi.runlog.files import write_atomically
 from syllabi.runlog.log import LOG_NAME, Event, read_events
-from syllabi.runlog.records import MANIFEST_NAME, read_manifest, run_folder
-from syllabi.study.config.tables import Training
+from syllabi.runlog.records import MANIFEST_NAME, RunName, read_manifest
+from syllabi.study.tables import Training
 
 STATUS_NAME = ".status.json"
 STATUS_EVERY_SECONDS = 1
@@ -31,8 +32,7 @@ class RunProgress:
     `heard` is the time of its last sign of life. A recorded run with no ending is "unfinished".
     """
 
-    label: str
-    seed: int
+    name: RunName
     state: RunState = "waiting"
     step: float = 0
     spent: float = 0.0
@@ -44,9 +44,9 @@ class RunProgress:
     heard: float = 0.0
 
     @classmethod
-    def from_log(cls, label: str, seed: int, events: Sequence[Event], training: Training) -> Self:
+    def from_log(cls, name: RunName, events: Sequence[Event], training: Training) -> Self:
         """Where the log leaves the run, measured against today's budget."""
-        progress = cls(label, seed)
+        progress = cls(name)
         progress.follow(events, training)
         if events and progress.state == "waiting":
             progress.state = "paused"
@@ -79,6 +79,16 @@ class RunProgress:
         return self.state in ("finished", "diverged")
 
     @property
+    def counts(self) -> bool:
+        """Whether it has a result for the verdict."""
+        return self.settled and not self.name.trial
+
+    @property
+    def kind(self) -> tuple[str, float | None]:
+        """Its arm and budget."""
+        return self.name.label, self.name.budget
+
+    @property
     def ended(self) -> bool:
         """Whether there is no more to do for now."""
         return self.settled or self.state == "failed"
@@ -97,17 +107,17 @@ class RunProgress:
 
 
 def seconds_left(runs: Sequence[RunProgress]) -> float | None:
-    """For the whole study. A run yet to start is taken to be like others of its syllabus."""
-    paces: dict[str, list[float]] = {}
+    """For the whole study. A run yet to start is taken to be like others of its kind."""
+    paces: dict[object, list[float]] = {}
     for run in runs:
         if run.pace is not None:
-            paces.setdefault(run.label, []).append(run.pace * (run.spent if run.settled else 1))
+            paces.setdefault(run.kind, []).append(run.pace * (run.spent if run.settled else 1))
     if not paces:
         return None
-    usual = {label: statistics.fmean(values) for label, values in paces.items()}
+    usual = {kind: statistics.fmean(values) for kind, values in paces.items()}
     overall = statistics.fmean(usual.values())
     left = [
-        usual.get(run.label, overall) if run.seconds_left is None else run.seconds_left
+        usual.get(run.kind, overall) if run.seconds_left is None else run.seconds_left
         for run in runs
         if not run.ended
     ]
@@ -115,13 +125,53 @@ def seconds_left(runs: Sequence[RunProgress]) -> float | None:
     return max([sum(left) / at_once, *left])
 
 
+def reopen_failures(runs: Sequence[RunProgress], all_trials: bool, first: int = 0) -> None:
+    """Have failed runs tried again. A trial has simply lost, if another of its kind finished."""
+    working = {run.kind for run in runs if run.name.trial and run.state == "finished"}
+    for run in runs[first:]:
+        if run.state == "failed" and (all_trials or not (run.name.trial and run.kind in working)):
+            run.state, run.error = "paused", None
+
+
+def cut_short(runs: Sequence[RunProgress]) -> dict[int, float]:
+    """The index of each finished run that alone ends before most of its like, and their end.
+
+    Its like are its arm's other seeds or, if those are too few, all runs at its budget.
+    """
+    finished = {index: run for index, run in enumerate(runs) if run.state == "finished"}
+    ends: dict[object, Counter[float]] = defaultdict(Counter)
+    for run in finished.values():
+        for group in (run.name.label, run.name.settings), run.name.budget:
+            ends[group][run.step] += 1
+    short = {}
+    for index, run in finished.items():
+        own = ends[run.name.label, run.name.settings]
+        like = own if own.total() > 2 else ends[run.name.budget]
+        [(usual, count)] = like.most_common(1) if own[run.step] == 1 else [(0, 0)]
+        if run.step < usual and count > like.total() / 2:
+            short[index] = usual
+    return short
+
+
+def unchosen(runs: Sequence[RunProgress]) -> list[str]:
+    """Each arm and budget that has trials alone."""
+    chosen = {run.kind for run in runs if not run.name.trial}
+    return list(dict.fromkeys(run.name.cell for run in runs if run.kind not in chosen))
+
+
 def troubles(runs: Sequence[RunProgress]) -> list[str]:
     """Each distinct failure once, with the runs that it stopped."""
     victims: dict[str | None, list[str]] = {}
     for run in runs:
         if run.state == "failed":
-            victims.setdefault(run.error, []).append(f"{run.label} (seed {run.seed})")
-    return [f"Failed: {listing(names)}\n{error}" for error, names in victims.items()]
+            victims.setdefault(run.error, []).append(str(run.name))
+    told = [f"Failed: {listing(names)}\n{error}" for error, names in victims.items()]
+    if cells := unchosen(runs):
+        told.append(
+            f"No values were chosen for {listing(cells)}, as trials failed or diverged. Mend the "
+            "fault, or add other values to [tune]."
+        )
+    return told
 
 
 def publish_status(folder: Path, runs: Sequence[RunProgress]) -> None:
@@ -150,26 +200,26 @@ def _published(folder: Path) -> list[RunProgress]:
         path = folder / STATUS_NAME
         if time.time() - path.stat().st_mtime > _STALE_AFTER_SECONDS:
             return []
-        runs = [RunProgress(**row) for row in json.loads(path.read_bytes())]
-    except (OSError, TypeError, ValueError):
+        rows = json.loads(path.read_bytes())
+        runs = [RunProgress(**row | {"name": RunName(**row["name"])}) for row in rows]
+    except (KeyError, OSError, TypeError, ValueError):
         return []
     return [
-        RunProgress(run.label, run.seed)  # the driver will make it again
-        if run.settled and not (run_folder(folder, run.label, run.seed) / LOG_NAME).exists()
+        RunProgress(run.name)  # the driver will make it again
+        if run.settled and not (run.name.folder(folder) / LOG_NAME).exists()
         else run
         for run in runs
     ]
 
 
 def _planned(folder: Path, manifest: dict[str, Any]) -> list[RunProgress]:
-    training, raced = Training(**manifest["study"]["training"]), manifest.get("planned")
+    study = manifest["study"]
+    training, unit = Training(**study["training"]), study.get("budgets_in")
     return [
         RunProgress.from_log(
-            label, seed, read_events(run_folder(folder, label, seed) / LOG_NAME), training
+            name, read_events(name.folder(folder) / LOG_NAME), training.at(name.budget, unit)
         )
-        for seed in manifest["seeds"]
-        for label in manifest["labels"]
-        if not raced or seed < raced[label]
+        for name in (RunName(**run) for run in manifest["runs"])
     ]
 
 
@@ -177,7 +227,7 @@ def _recorded(folder: Path) -> list[RunProgress]:
     runs = []
     for log in folder.glob(f"runs/*/*/{LOG_NAME}"):
         if events := read_events(log):
-            run = RunProgress(events[0]["syllabus"], events[0]["seed"], "unfinished")
+            run = RunProgress(RunName(events[0]["syllabus"], events[0]["seed"]), "unfinished")
             run.follow(events, Training())
             run.heard = log.stat().st_mtime
             runs.append(run)
@@ -186,4 +236,4 @@ def _recorded(folder: Path) -> list[RunProgress]:
             f"{folder} has no {MANIFEST_NAME} and no runs. Give the folder of a `syllabi run`, or "
             "of a Recorder."
         )
-    return sorted(runs, key=lambda run: (run.seed, run.label))
+    return sorted(runs, key=lambda run: (run.name.seed, run.name.label))

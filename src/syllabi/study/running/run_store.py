@@ -1,23 +1,32 @@
 """One run's files in the study's folder."""
 
-import shutil
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from syllabi.runlog.files import patiently, write_atomically
 from syllabi.runlog.log import LOG_NAME, Event, append_events, read_events
-from syllabi.runlog.records import run_folder
-from syllabi.study.config.job import CommandJob, Job
+from syllabi.runlog.records import read_run
+from syllabi.study.config.tuning import Result
 from syllabi.study.running.progress import RunProgress
-from syllabi.study.storage.slices import OUT_NAME, OUTPUT_NAME, SUCCESS_NAME, Checkpoint, Slice
+from syllabi.study.sources.source import Job
+from syllabi.study.storage.slices import (
+    ATTEMPT_PREFIX,
+    OUT_NAME,
+    OUTPUT_NAME,
+    SUCCESS_NAME,
+    Checkpoint,
+    Slice,
+)
 
 
 class RunStore:
     """One run's log, with its last two checkpoints and best weights, or its command's files."""
 
-    def __init__(self, study_folder: Path, job: Job | CommandJob) -> None:
+    def __init__(self, study_folder: Path, job: Job) -> None:
         self.job = job
-        self.folder = run_folder(study_folder, job.label, job.seed)
+        self.folder = job.name.folder(study_folder)
         self._log = self.folder / LOG_NAME
 
     def events(self) -> list[Event]:
@@ -26,8 +35,26 @@ class RunStore:
 
     def progress(self) -> RunProgress:
         """Where the log leaves the run."""
-        job = self.job
-        return RunProgress.from_log(job.label, job.seed, self.events(), job.training)
+        return RunProgress.from_log(self.job.name, self.events(), self.job.training)
+
+    def result(self) -> Result | None:
+        """As a trial, once it has ended: how soon it solved if that is the verdict's question."""
+        run, judge = self.progress(), self.job.tune_on
+        if not (run.ended and judge and (record := read_run(self._log))):
+            return None
+        if run.state != "finished" or math.isnan(final := record.final(judge.metric)):
+            return Result(lost=1)
+        time = 0.0
+        if judge.solved is not None and self.job.name.budget is None:
+            compute, steps = record.curves["compute"], record.curves["step"]
+            times = steps if math.isnan(compute[-1]) else compute
+            solved = list(map(judge.is_solved, record.curve(judge.metric)))
+            time = min(times[solved], default=math.inf)
+        return Result(0, time, final if judge.better == "lower" else -final)
+
+    def size(self) -> int:
+        """The bytes in its files."""
+        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
     def checkpoints(self) -> Iterator[Checkpoint]:
         """Those that the log can be continued from, latest first."""
@@ -38,13 +65,23 @@ class RunStore:
 
     def set_aside(self) -> None:
         """Keep what a command's last attempt wrote, out of the way of the next."""
-        (self.folder / SUCCESS_NAME).unlink(missing_ok=True)
-        if left := [p for name in (OUT_NAME, OUTPUT_NAME) if (p := self.folder / name).exists()]:
+        names = (SUCCESS_NAME, OUT_NAME, f"{ATTEMPT_PREFIX}*", OUTPUT_NAME)
+        if left := [path for name in names for path in self.folder.glob(name)]:
             earlier = self.folder / "earlier"
-            shutil.rmtree(earlier, ignore_errors=True)
-            earlier.mkdir(exist_ok=True)
+            if earlier.exists():
+                older = (self.folder / f"earlier-{n}" for n in itertools.count(1))
+                patiently(earlier.replace, next(path for path in older if not path.exists()))
+            earlier.mkdir()
             for path in left:
-                patiently(path.replace, earlier / path.name)
+                is_out = path.name.startswith(ATTEMPT_PREFIX) and not (earlier / OUT_NAME).exists()
+                patiently(path.replace, earlier / (OUT_NAME if is_out else path.name))
+
+    def reopen(self) -> bool:
+        """Take back the end of a command's run, unless an earlier attempt had ended well too."""
+        if any(self.folder.glob(f"earlier*/{SUCCESS_NAME}")):
+            return False
+        append_events(self._log, self.events()[:1])
+        return True
 
     def save(self, result: Slice) -> None:
         """Store a slice. The end is logged last, so that a run marked as ended has its files."""
@@ -66,12 +103,12 @@ class RunStore:
             with (self.folder / name).open("ab") as file:
                 file.write(content)
         append_events(self._log, ending)
-        if result.error is not None:
+        if result.error is not None and not result.blameless:
             self._log_failure(result.error)
 
     def _log_failure(self, error: str) -> None:
         events = [event for event in self.events() if event["event"] != "end"]
-        start = [] if events else [self.job.start_event()]
+        start = [] if events else [self.job.source.start_event(self.job)]
         last = (events or start)[-1]
         position = {total: last.get(total) or 0 for total in ("step", "compute", "seconds")}
         end = {"n": last["n"] + 1, "event": "end", **position, "outcome": "failed", "error": error}
@@ -80,3 +117,14 @@ class RunStore:
     def _checkpoint_files(self) -> list[tuple[int, Path]]:
         named = ((p.stem.removeprefix("checkpoint-"), p) for p in self.folder.glob("check*.pt"))
         return sorted((int(count), path) for count, path in named if count.isdecimal())
+
+
+def read_again(stores: Sequence[RunStore]) -> None:
+    """Score runs anew where their source can, so that a misspelt metric costs no training.
+
+    Nothing is changed if a finished run lacks the metric.
+    """
+    logs = [s.job.source.read_again(s.job, s.folder, s.progress().settled) for s in stores]
+    for store, events in zip(stores, logs, strict=True):
+        if events:
+            store.save(Slice(events))

@@ -1,1 +1,1 @@
-"""What makes a run, and what can be known of it beforehand."""
+"""What makes a study's runs: a built-in problem, a user's Student, or a command."""

@@ -11,12 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError, listing, unknown
-from syllabi.core.selection import Pick
 from syllabi.core.student import Metrics, Student
-from syllabi.core.values import per_row
-from syllabi.study.sources.abilities import abilities_of, trial_draw
+from syllabi.study.sources.abilities import declared_by, tried
 from syllabi.study.sources.user_student import UserStudent
 from syllabi.study.storage.checkpoints import round_trip
 from syllabi.study.workers.machine import seed_globals
@@ -34,13 +31,10 @@ def check_student(student: type[Student] | str, /, **options: Any) -> None:
     source = UserStudent.find(student, options, Path.cwd())
     build = functools.partial(source.build, 0)
     with _global_generators_kept():
-        abilities = abilities_of(build())
-        if abilities.scoring and abilities.scoring.metric not in (
-            abilities.validation_metrics or ()
-        ):
-            raise unknown(
-                "validation metric", abilities.scoring.metric, abilities.validation_metrics or ()
-            )
+        abilities = tried(build())
+        scoring, metrics = abilities.scoring, abilities.validation_metrics or ()
+        if scoring and scoring.metric not in metrics:
+            raise unknown("validation metric", scoring.metric, metrics)
         for check in _CHECKS:
             if fault := check(build):
                 raise InputError(f"{source.name}: {fault}")
@@ -100,7 +94,7 @@ def _measuring_matches_training(build: _Build) -> str | None:
     student = build()
     if type(student).measure is Student.measure:
         return None
-    measured = _call(student.measure, _draws(student)[0])["loss"]
+    measured = _call(student, student.measure, _draws(student)[0])["loss"]
     trained = _train(student)
     if trained != _train(build()):
         return "measure() changes later training. It must leave weights and statistics alone."
@@ -146,13 +140,13 @@ _CHECKS = (
 )
 
 
-def _draws(student: Student, first: int = 0) -> list[Draw | Pick]:
+def _draws(student: Student, first: int = 0) -> list[Any]:
     ends = [student.tasks[0], student.tasks[-1]] * 2
-    return [trial_draw(student, number, task) for number, task in enumerate(ends, first)]
+    return [declared_by(student).sample(number, task) for number, task in enumerate(ends, first)]
 
 
 def _train(student: Student, first: int = 0) -> list[dict[str, float]]:
-    return [_call(student.train, draw) for draw in _draws(student, first)]
+    return [_call(student, student.train, draw) for draw in _draws(student, first)]
 
 
 def _evaluate(student: Student, seed: int = 0) -> list[dict[str, float]]:
@@ -163,11 +157,10 @@ def _evaluate(student: Student, seed: int = 0) -> list[dict[str, float]]:
     return [_as_floats(metrics) for metrics in results]
 
 
-def _call(method: Callable[[Any], Metrics], draw: Draw | Pick) -> dict[str, float]:
+def _call(student: Student, method: Callable[[Any], Metrics], draw: Any) -> dict[str, float]:
     seed_globals(draw.seed, "cpu")
     metrics = dict(method(draw))
-    if isinstance(draw, Pick):
-        metrics["loss"] = per_row("loss", metrics["loss"], len(draw.rows), "A pick gave").mean()
+    metrics["loss"] = declared_by(student).one_loss(metrics["loss"], "A pick")
     return _as_floats(metrics)
 
 

@@ -11,14 +11,24 @@ from filelock import FileLock, Timeout
 
 from syllabi.core.encoding import differences
 from syllabi.core.errors import InputError, listing
+from syllabi.core.migrations.studies import STUDY
 from syllabi.runlog.files import make_writable_folder, write_atomically
 from syllabi.runlog.log import LOG_NAME, read_events
-from syllabi.runlog.records import MANIFEST_NAME, read_manifest
-from syllabi.study.storage.fingerprint import Digest
+from syllabi.runlog.records import MANIFEST_NAME, RunName, read_manifest, rule_version, versioned
+from syllabi.study.storage.fingerprint import comparable
 
 _BUDGETS = ("steps", "compute")
 # Compared elsewhere, or no concern of a run.
-_FREE_TO_CHANGE = ("syllabuses", "seeds", "max_seeds", "report")
+_FREE_TO_CHANGE = (
+    "syllabuses",
+    "seeds",
+    "max_seeds",
+    "report",
+    "scoring",
+    "budgets",
+    "tune",
+    "trials",
+)
 _RESULT_NAMES = ("curves.csv", "summary.csv", "report.html", "runs")
 
 
@@ -40,28 +50,33 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: bool) -> None:
-    """Refuse a folder whose results are not part of the study in `manifest`."""
-    saved = read_manifest(folder)
-    if saved is None:
-        if taken := [name for name in _RESULT_NAMES if (folder / name).exists()]:
-            raise InputError(
-                f"{folder} has {taken[0]} but no {MANIFEST_NAME}, so it is not this study's to "
-                "overwrite. Choose another folder."
-            )
-        return
-    if not any(map(_holds_work, folder.glob("runs/*/*/"))):
-        return
-    unsure: list[str] = []
+def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: bool) -> list[str]:
+    """Refuse a folder whose results are not part of the study in `manifest`.
+
+    Gives the labels whose runs there were made by an earlier version of their rule.
+    """
+    if read_manifest(folder) is None and (
+        taken := [n for n in _RESULT_NAMES if (folder / n).exists()]
+    ):
+        raise InputError(
+            f"{folder} has {taken[0]} but no {MANIFEST_NAME}, so it is not this study's to "
+            "overwrite. Choose another folder."
+        )
+    if not (stored := stored_study(folder)):
+        return []
     try:
-        saved = _with_todays_digests(saved, manifest, saved["versions"]["python"], unsure)
-        changes, edited = _changes(saved, manifest), _edited_code(saved, manifest)
+        saved = _with_new_digests(stored, manifest)
+        changes = _changes(saved, manifest)
+        edited = [
+            name for name, code in saved["code"].items() if manifest["code"].get(name) != code
+        ]
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{folder / MANIFEST_NAME} is damaged. Restore it from a copy.") from None
     if changes:
         raise InputError(
-            f"{folder} holds a different study: {'; '.join(changes)}. You may add seeds or "
-            "syllabuses and raise the budget; for any other change, choose another folder."
+            f"{folder} holds a different study: {'; '.join(changes)}. You may add seeds, arms, "
+            "budgets and values to tune, and raise a lone budget; for any other change, choose "
+            "another folder."
         )
     if edited and not allow_student_change:
         raise InputError(
@@ -69,29 +84,43 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
             "Choose another folder; or, if the runs made so far are still valid, pass "
             "--allow-student-change (allow_student_change=True from Python)."
         )
-    if unsure and not allow_student_change:
+    if saved != stored and not allow_student_change:
         warnings.warn(
-            f"The code behind the runs in {folder} was recorded in a way that cannot be repeated "
-            f"here (it ran under Python {saved['versions']['python']}). It is taken to be "
-            "unchanged, and is watched from now on.",
+            f"The code behind the runs in {folder} was recorded by another version of Python or "
+            "of syllabi. It is taken to be unchanged, and is watched from now on.",
             stacklevel=4,
         )
+    return list(_outdated(saved, manifest))
 
 
 def stored_study(folder: Path) -> dict[str, Any]:
     """The study.json under which `folder` has begun its runs. It is empty if there are none."""
-    stored = any(map(_holds_work, folder.glob("runs/*/*/"))) and read_manifest(folder)
-    return stored if stored and isinstance(stored.get("syllabuses"), dict) else {}
+    return (any(map(_holds_work, _runs(folder))) and read_manifest(folder)) or {}
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    """Record the study, once `check_folder` has accepted it."""
-    runs = list(folder.glob("runs/*/*/"))
-    if not any(map(_holds_work, runs)):
+    """Record the study, once `check_folder` has accepted it.
+
+    The runs of an earlier version of a rule are retired: they become an arm of their own.
+    """
+    retired = []
+    if saved := stored_study(folder):
+        retired = saved["retired"]
+        for label, new_label in _outdated(saved, manifest).items():
+            runs, aside = (RunName(name, 0).folder(folder).parent for name in (label, new_label))
+            if runs.exists():
+                runs.rename(aside)
+            retired += [new_label] * aside.exists()
+    else:
         # Runs that failed at once say nothing about the study that replaces theirs.
-        for run in runs:
+        for run in _runs(folder):
             (run / LOG_NAME).unlink(missing_ok=True)
+    manifest = {"format": STUDY.number, "retired": retired, **manifest}
     write_atomically(folder / MANIFEST_NAME, json.dumps(manifest, indent=1).encode())
+
+
+def _runs(folder: Path) -> list[Path]:
+    return [*folder.glob("runs/*/seed-*/"), *folder.glob("runs/*/*/seed-*/")]
 
 
 def _holds_work(run: Path) -> bool:
@@ -101,27 +130,33 @@ def _holds_work(run: Path) -> bool:
     return any(event.get("step") for event in events) and events[-1].get("outcome") != "failed"
 
 
-def _with_todays_digests(saved: Any, now: Any, python: str, unsure: list[str]) -> Any:
-    """`saved`, with each digest that does not tell of a change put as `now` has it."""
-    if isinstance(now, Digest) and isinstance(saved, str):
-        agrees = now.agrees_with(saved, python)
-        unsure += [saved] if agrees is None else []
-        return saved if agrees is False else now
+def _with_new_digests(saved: Any, now: Any) -> Any:
+    """`saved`, with each digest that can no longer be checked put as `now` has it."""
     if isinstance(now, dict) and isinstance(saved, dict):
-        return {k: _with_todays_digests(v, now.get(k), python, unsure) for k, v in saved.items()}
-    return saved
+        return {key: _with_new_digests(value, now.get(key)) for key, value in saved.items()}
+    return saved if comparable(saved, now) else now
+
+
+def _outdated(saved: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
+    """For each arm whose rule has since changed, the label that its earlier runs go by."""
+    return {
+        label: versioned(label, rule)
+        for label, rule in saved["syllabuses"].items()
+        if (today := now["syllabuses"].get(label))
+        and today.get("type") == rule.get("type")
+        and rule_version(today) > rule_version(rule)
+    }
 
 
 def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
     changes = differences(_fixed_part(saved), _fixed_part(now))
-    changes = changes or differences(saved["tasks"], now["tasks"], "tasks")
-    for label, syllabus in saved["syllabuses"].items():
+    changes = changes or differences(saved["fixed"], now["fixed"])
+    outdated = _outdated(saved, now)
+    for label, rule in saved["syllabuses"].items():
         if label not in now["syllabuses"]:
             changes.append(f"syllabus {label!r} is left out")
-        else:
-            changes += differences(syllabus, now["syllabuses"][label], label)
-            if sizes := saved.get("sizes", {}).get(label):
-                changes += differences(sizes, now["sizes"].get(label), f"sizes for {label}")
+        elif label not in outdated:
+            changes += differences(rule, now["syllabuses"][label], label)
     seeds = set(now["seeds"])
     changes += differences(saved["seeds"], [s for s in saved["seeds"] if s in seeds], "seeds")
     most, most_now = (manifest["study"].get("max_seeds") for manifest in (saved, now))
@@ -132,20 +167,6 @@ def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
         if after is not None and (before is None or after < before):
             changes += differences(before, after, f"training.{budget}")
     return changes
-
-
-def _edited_code(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    edited = [
-        f"syllabus {label!r}"
-        for label, code in saved["syllabus_code"].items()
-        if now["syllabus_code"].get(label, code) != code
-    ]
-    if saved["student_code"] != now["student_code"]:
-        edited.append(now["study"].get("student"))
-    files = now.get("command_files", {})
-    return edited + [
-        k for k, code in saved.get("command_files", {}).items() if files.get(k) != code
-    ]
 
 
 def _fixed_part(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from syllabi.runlog.log import Event
 
 # In the folder of a command's run.
 OUT_NAME = "out"
+ATTEMPT_PREFIX = "attempt-"  # and a random name: what is to become "out", while the command runs
 OUTPUT_NAME = "output.txt"
 SUCCESS_NAME = ".succeeded"  # holds a digest of the command, and the seconds that it took
 
@@ -24,6 +25,7 @@ class Slice:
 
     `error` is a traceback or a message, and ends the run. `appended` has bytes to add to files,
     by their paths within the run's folder. A slice is `silent` if the run gave no sign of life.
+    An error is `blameless` if the run had no part in it, and is then not logged.
     """
 
     events: list[Event] = field(default_factory=list)
@@ -34,6 +36,7 @@ class Slice:
     error: str | None = None
     appended: dict[str, bytes] = field(default_factory=dict)
     silent: bool = False
+    blameless: bool = False
 
     @property
     def ended(self) -> bool:

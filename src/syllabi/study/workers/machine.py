@@ -79,16 +79,19 @@ def visible_gpus(device: str, place: int) -> dict[str, str]:
     }
 
 
-def configure_torch(threads: int, device: str) -> None:
-    """Set up a worker's process, and the calling thread, for training."""
+def take_device(choice: str, place: int, threads: int) -> str:
+    """Set up a worker's process, and the calling thread, to train on the device that it gives."""
     import torch
 
+    devices = devices_for(choice)
+    device = devices[place % len(devices)]
     torch.set_num_threads(threads)
     # Long runs of blank input decay an LSTM's gradients into denormals, which are very slow.
     torch.set_flush_denormal(True)
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
     keep_freed_memory()
+    return device
 
 
 def keep_freed_memory() -> None:

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import psutil
@@ -39,7 +40,7 @@ def end_descendants(patience: float) -> None:
 def kill_with_descendants(leader: int) -> None:
     """Kill a process that was started with `own_group`, or what is left of it."""
     # Some leave the group, as torchrun's ranks do. Others have no ancestor once the leader dies.
-    for process in _descendants(leader):
+    for process in {*_descendants(leader), *_in_session(leader)}:
         with contextlib.suppress(psutil.Error):
             process.kill()
     with contextlib.suppress(OSError):
@@ -47,6 +48,13 @@ def kill_with_descendants(leader: int) -> None:
             os.kill(leader, signal.SIGTERM)
         else:
             os.killpg(leader, signal.SIGKILL)
+
+
+def _in_session(leader: int) -> Iterator[psutil.Process]:
+    for process in psutil.process_iter() if sys.platform != "win32" else ():
+        with contextlib.suppress(OSError):
+            if process.pid != leader and process.pid and os.getsid(process.pid) == leader:
+                yield process
 
 
 def _descendants(pid: int) -> list[psutil.Process]:

@@ -1,5 +1,6 @@
-"""The loop of one run: a Student, a curriculum and a journal, advanced a moment at a time."""
+"""The loop of one run: a Student, a chooser and a journal, advanced a moment at a time."""
 
+import contextlib
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -9,22 +10,22 @@ import numpy as np
 import torch
 
 from syllabi.core.draws import Draw, chance
+from syllabi.core.encoding import rounded
 from syllabi.core.errors import InputError, NotFiniteError
 from syllabi.core.measuring import ExtraMeasures
-from syllabi.core.migrations.format import Format
-from syllabi.core.selection import Pick, Selection
+from syllabi.core.migrations.studies import RUN
+from syllabi.core.selection import Pick
 from syllabi.core.student import Metrics, Purpose
 from syllabi.runlog.journal import Outcome
-from syllabi.study.config.job import Job
+from syllabi.study.sources.abilities import Abilities, RowAbilities
+from syllabi.study.sources.source import Job
 from syllabi.study.storage import checkpoints
 from syllabi.study.storage.slices import Checkpoint, Slice
 from syllabi.study.workers.machine import seed_globals
 
-FORMAT = 1
-
 
 class Run:
-    """One syllabus and one seed.
+    """One rule and one seed, on a Student with tasks.
 
     Global generators are seeded afresh before each call to the Student. So neither evaluating
     nor resuming can change training, and a second pass over a batch sees the same dropout.
@@ -33,13 +34,13 @@ class Run:
     def __init__(self, job: Job, device: str) -> None:
         self.job = job
         self.device = device
-        self.journal = job.new_journal()
-        chooser: Any = self.journal.chooser
-        self.curriculum = chooser
-        self.student = job.source.build(job.seed, device)
-        if self.student.tasks != job.tasks:
-            raise InputError(f"With seed {job.seed} the Student has other tasks. Keep them fixed.")
-        self._extra = ExtraMeasures(self.curriculum, self._measure_loss, self._weight_norm)
+        self.journal = job.source.new_journal(job)
+        self.chooser: Any = self.journal.chooser
+        self._run = [job.name.label, job.name.seed]
+        self.student = job.source.build(job.name.seed, device)
+        if self.student.tasks != self.chooser.tasks:
+            raise InputError(f"In {job.name} the Student has other tasks. Keep them fixed.")
+        self._extra = ExtraMeasures(self.chooser, self._measure_loss, self._weight_norm)
         model = getattr(self.student, "model", None)
         self._weights_holder: Any = model if hasattr(model, "state_dict") else self.student
         self._best_scores: dict[str, float] = {}
@@ -72,26 +73,23 @@ class Run:
         return self.advance(0, save=True)
 
     def remains(self) -> Slice:
-        """What there is to store after an exception."""
+        """What there is to store."""
         return self._slice(None)
 
     def train_step(self) -> None:
         """Draw a task or pick rows, train on that, and give the feedback."""
         began = time.perf_counter()
-        if isinstance(self.curriculum, Selection):
-            self._train_on_rows(self.curriculum)
-        else:
-            self._train_on_task()
+        self._train()
         self.journal.seconds += time.perf_counter() - began
 
     def validate(self) -> None:
         """Give the syllabus the scores that it wants, at its own expense; then draw the curves."""
         began = time.perf_counter()
         self._check_loss()
-        if wanted := self.curriculum.to_evaluate():
+        if wanted := self.chooser.to_evaluate():
             results = self._evaluate(wanted, "gate")
             self.journal.charge_forward_pass(sum(map(_cost, results)))
-            self.curriculum.report(dict(zip(wanted, results, strict=True)))
+            self.chooser.report(dict(zip(wanted, results, strict=True)))
         self.journal.seconds += time.perf_counter() - began
         self.draw_curves()
 
@@ -99,9 +97,17 @@ class Run:
         """Score each setting, and keep the weights that are its best so far."""
         self._check_loss()
         job, scores = self.job, {}
+        others: dict[str, dict[str, float | None]] = {}
         for setting in job.settings:
-            tasks = [job.tasks.target] if setting == "target" else list(job.tasks)
-            scores[setting] = [float(m[job.scoring.metric]) for m in self._evaluate(tasks, setting)]
+            tasks = [self.chooser.tasks.target] if setting == "target" else list(self.chooser.tasks)
+            results = self._evaluate(tasks, setting)
+            scores[setting] = [float(metrics[job.scoring.metric]) for metrics in results]
+            for name in (name for name in results[0] if name not in (job.scoring.metric, "cost")):
+                with contextlib.suppress(
+                    KeyError, RuntimeError, TypeError, ValueError
+                ):  # no number
+                    mean = sum(float(metrics[name]) for metrics in results) / len(results)
+                    others.setdefault(str(name), {})[setting] = rounded(mean)
         means = {setting: float(np.mean(values)) for setting, values in scores.items()}
         if not all(map(math.isfinite, means.values())):
             raise NotFiniteError(f"The validation {job.scoring.metric} is no longer finite.")
@@ -111,16 +117,16 @@ class Run:
             if best is None or job.scoring.beats(mean, best):
                 weights = weights or checkpoints.to_bytes(self._weights_holder.state_dict())
                 self._best_scores[setting], self.best_weights[setting] = mean, weights
-        self.journal.evaluated(means.get("target"), means.get("multi"), scores.get("multi"))
+        self.journal.evaluated(means.get("target"), means.get("multi"), scores.get("multi"), others)
 
     def checkpoint(self) -> Checkpoint:
         """All that `restore` needs."""
         self._check_loss()
         state = {
-            "format": FORMAT,
-            "run": [self.job.label, self.job.seed],
+            "format": RUN.number,
+            "run": self._run,
             "student": self.student.state_dict(),
-            "curriculum": self.curriculum.state_dict(),
+            "curriculum": self.chooser.state_dict(),
             "journal": self.journal.state_dict(),
             "best_scores": self._best_scores,
             "best_weights": {k: np.frombuffer(v, np.uint8) for k, v in self.best_weights.items()},
@@ -129,11 +135,11 @@ class Run:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Carry on from a checkpoint's contents."""
-        Format().read("This checkpoint", state)
-        if state["run"] != [self.job.label, self.job.seed]:
+        state = RUN.read("This checkpoint", state)
+        if state["run"] != self._run:
             raise InputError(f"This checkpoint is from another run, {state['run']}. Delete it.")
         self.student.load_state_dict(state["student"])
-        self.curriculum.load_state_dict(state["curriculum"])
+        self.chooser.load_state_dict(state["curriculum"])
         self.journal.load_state_dict(state["journal"])
         self._best_scores = state["best_scores"]
         self.best_weights = {k: v.tobytes() for k, v in state["best_weights"].items()}
@@ -148,35 +154,17 @@ class Run:
         solved = map(self.job.scoring.is_solved, self._best_scores.values())
         return self.job.training.stop_when_solved and all(solved)
 
-    def _train_on_rows(self, selection: Selection) -> None:
-        student: Any = self.student
-
-        def score(rows: np.ndarray) -> Any:
-            seed = chance(self.job.seed, selection.step, "candidates")[1]
-            seed_globals(seed, self.device)
-            metrics = student.measure(Pick(selection.step, rows, np.ones(len(rows), "f4"), seed))
-            self.journal.charge_forward_pass(
-                _cost({"cost": len(rows) / student.batch_size, **metrics})
-            )
-            return metrics["loss"]
-
-        pick = selection.sample(student.batch_size, score)
-        seed_globals(pick.seed, self.device)
-        metrics = student.train(pick)
-        self.journal.trained([0], _cost(metrics))
-        selection.observe(pick, loss=metrics["loss"])
-
-    def _train_on_task(self) -> None:
-        draw = self.curriculum.sample()
+    def _train(self) -> None:
+        draw = self.chooser.sample()
         before = self._extra.before_step(draw)
         seed_globals(draw.seed, self.device)
         metrics = self.student.train(draw)
-        self.journal.trained([self.job.tasks.index(draw.task)], _cost(metrics))
+        self.journal.trained([self.chooser.tasks.index(draw.task)], _cost(metrics))
         loss = metrics.get("loss", 0.0)
         self._loss_sum += loss.detach() if isinstance(loss, torch.Tensor) else loss
         if self.device == "cpu":
             self._check_loss()  # on a GPU this would wait for it, so there it is left to validation
-        self.curriculum.observe(draw, **{**metrics, **before, **self._extra.after_step(draw)})
+        self.chooser.observe(draw, **{**metrics, **before, **self._extra.after_step(draw)})
 
     def _close(self, outcome: Outcome, checkpoint: Checkpoint | None, **details: Any) -> Slice:
         generalisation, example = {}, None
@@ -220,7 +208,32 @@ class Run:
             raise NotFiniteError(f"The training loss became {total}.")
 
     def _seed(self, purpose: str) -> None:
-        seed_globals(chance(self.job.seed, purpose)[1], self.device)
+        seed_globals(chance(self.job.name.seed, purpose)[1], self.device)
+
+
+class RowRun(Run):
+    """On a RowStudent, whose rule picks the rows of each step."""
+
+    def _train(self) -> None:
+        pick = self.chooser.sample(self.student.batch_size, self._score)
+        seed_globals(pick.seed, self.device)
+        metrics = self.student.train(pick)
+        self.journal.trained([0], _cost(metrics))
+        self.chooser.observe(pick, loss=metrics["loss"])
+
+    def _score(self, rows: np.ndarray) -> Any:
+        step = self.chooser.step
+        seed = chance(self.job.name.seed, step, "candidates")[1]
+        seed_globals(seed, self.device)
+        metrics = self.student.measure(Pick(step, rows, np.ones(len(rows), "f4"), seed))
+        share = len(rows) / self.student.batch_size
+        self.journal.charge_forward_pass(_cost({"cost": share, **metrics}))
+        return metrics["loss"]
+
+
+def new_run(job: Job, device: str) -> Run:
+    """The job's run at step 0."""
+    return {Abilities: Run, RowAbilities: RowRun}[type(job.source.abilities)](job, device)
 
 
 def _cost(metrics: Metrics) -> float:

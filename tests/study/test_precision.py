@@ -9,19 +9,8 @@ import pytest
 
 from studies import TOY, write_study
 from syllabi import InputError
-from syllabi.study.config.plan import make_plan
+from syllabi.study.config.plan import Plan
 from syllabi.study.config.study_file import load_study
-from syllabi.study.sources.abilities import benchmark_abilities
-
-
-def test_added_options_are_stored_only_when_they_change_a_run():
-    def stored(*changes):
-        return load_study("quickstart", changes).describe()
-
-    assert stored("training.precision=fp32", "learner.variational=false") == stored()
-    assert "precision" not in stored()["training"] and "variational" not in stored()["learner"]
-    assert stored("training.precision=BF16")["training"]["precision"] == "bf16"
-    assert stored("learner.variational=true")["learner"]["variational"] is True
 
 
 def test_bf16_reaches_the_student(tmp_path):
@@ -35,7 +24,7 @@ def test_a_complexity_signal_asks_for_a_variational_learner():
     bandit = "syllabuses=[{name='exp3s', signal='variational-complexity-gain'}]"
     study = load_study("quickstart", [bandit])
     with pytest.raises(InputError, match=r"Set learner\.variational = true"):
-        make_plan(study, benchmark_abilities(study.source))
+        Plan(study)
 
 
 FREEING = """

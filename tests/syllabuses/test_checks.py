@@ -122,7 +122,7 @@ def test_a_fault_is_caught_by_its_own_check(faulty, check):
 
 
 def test_every_check_has_a_fault_to_catch():
-    assert {check for _, check in FAULTS} == {check.__name__ for check in CHECKS}
+    assert {check for _, check in FAULTS} == {"can_be_copied", *(x.__name__ for x in CHECKS)}
 
 
 def test_a_state_that_cannot_be_saved_is_named():

@@ -1,32 +1,20 @@
-"""`check_syllabus`: the rules that every syllabus must keep, as small named checks."""
+"""`check_syllabus`: puts a syllabus through the checks of any rule, and a few of its own."""
 
 import contextlib
 import copy
-import functools
-import json
-import pickle
-import random
-import sys
 import warnings
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from syllabi.core import encoding
+from syllabi.core.conformance import OF_ANY_RULE, Trial
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Draw, chance
-from syllabi.core.errors import InputError, listing
+from syllabi.core.errors import InputError
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
 
-_STEPS = 60
 _ROUND = 5
 _SILENT_STEPS = 400
-
-
-class _BrokenRuleError(Exception):
-    """What a check saw, and the cure."""
 
 
 def check_syllabus(syllabus: Syllabus, tasks: Tasks | None = None) -> None:
@@ -42,18 +30,10 @@ def check_syllabus(syllabus: Syllabus, tasks: Tasks | None = None) -> None:
             f"check_syllabus takes a Syllabus object and Tasks; got {syllabus!r:.60} and "
             f"{tasks!r:.60}."
         )
-    for check in CHECKS:
-        try:
-            check(copy.deepcopy(syllabus) if check is not can_be_copied else syllabus, tasks)
-        except Exception as error:
-            worded = isinstance(error, _BrokenRuleError | InputError)
-            raise InputError(
-                f"{type(syllabus).__name__} failed the check {check.__name__}. "
-                + (str(error) if worded else f"It raised {error!r}.")
-            ) from error
+    _Drawing(syllabus, tasks).check(CHECKS)
     rise = None
     with contextlib.suppress(Exception):  # a fault that only this longer run meets is not its point
-        rise = _rise_from_silence(copy.deepcopy(syllabus), tasks)
+        rise = _rise_from_silence(_Drawing(copy.deepcopy(syllabus), tasks))
     if rise:
         warnings.warn(
             f"Under {type(syllabus).__name__}, silence raises a task's share: {rise}. Lower the "
@@ -62,188 +42,60 @@ def check_syllabus(syllabus: Syllabus, tasks: Tasks | None = None) -> None:
         )
 
 
-def can_be_copied(syllabus: Syllabus, tasks: Tasks) -> None:
-    """A study sends each syllabus to other processes."""
-    try:
-        copy.deepcopy(syllabus)
-    except TypeError as error:
-        raise _BrokenRuleError(
-            f"It cannot be pickled ({error}). Keep only plain options on the syllabus."
-        ) from error
+@dataclass
+class _Drawing(Trial):
+    rule: Syllabus
+    tasks: Tasks
+    coverage: float = 1.0  # of each round of validation
+    silent: Any = None  # a task that never reports
+
+    def new(self, rule: Any = None) -> Curriculum:
+        return Curriculum(self.tasks, rule or self.rule, seed=0, warn_after=None)
+
+    def choose(self, chooser: Curriculum) -> Draw:
+        chooser.probe(draw := chooser.sample())
+        return draw
+
+    def answer(self, chooser: Curriculum, choice: Draw, level: float | None = None) -> None:
+        def metrics(names: tuple[str, ...], *key: str) -> dict[str, float]:
+            return {x: chance(choice.id, *key, x)[0] if level is None else level for x in names}
+
+        if choice.task != self.silent:
+            chooser.observe(choice, **metrics(chooser.needs.training))
+        if (choice.id + 1) % _ROUND == 0:
+            scored = [
+                task
+                for task in chooser.to_evaluate()
+                if task != self.silent and chance(choice.id, str(task))[0] < self.coverage
+            ]
+            chooser.report({task: metrics(chooser.needs.validation, str(task)) for task in scored})
 
 
-def gives_valid_probabilities(syllabus: Syllabus, tasks: Tasks) -> None:
+def gives_valid_probabilities(trial: _Drawing) -> None:
     """The curriculum itself refuses weights that are not a distribution."""
-    _run(_new(syllabus, tasks), _STEPS)
+    trial.run(trial.new())
 
 
-def never_changes_itself(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Whatever is kept on the syllabus is missing from checkpoints."""
-    before = encoding.describe(syllabus)
-    _run(_new(syllabus, tasks), _STEPS)
-    if changes := encoding.differences(before, encoding.describe(syllabus)):
-        raise _BrokenRuleError(
-            f"Its {listing(changes, 3)}. Keep what changes in the state, not on the syllabus."
-        )
-
-
-def leaves_global_generators_alone(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Using one would change the user's training, and would not resume."""
-    before = global_generators()
-    _run(_new(syllabus, tasks), _STEPS)
-    if used := [name for name, state in global_generators().items() if state != before.get(name)]:
-        raise _BrokenRuleError(f"It used the global generator of {listing(used)}. Use state.rng.")
-
-
-def same_seed_gives_same_draws(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Runs must repeat, and the ranks of a distributed job must agree."""
-    if _run(_new(syllabus, tasks), _STEPS) != _run(_new(syllabus, tasks), _STEPS):
-        raise _BrokenRuleError(
-            "Two runs with one seed and the same feedback differed. Depend only on the state, "
-            "and take chance from state.rng."
-        )
-
-
-def reading_changes_nothing(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Logging a curriculum must not alter the run."""
-    curriculum = _new(syllabus, tasks)
-    readers: dict[str, Callable[[], object]] = {
-        "distribution": curriculum.probs,
-        "to_evaluate": curriculum.to_evaluate,
-        "stage": lambda: curriculum.stage,
-        "explain": curriculum.explain,
-    }
-    while curriculum.step < _STEPS:
-        before = curriculum.state_dict() | {"supply": None}  # which notes that sizes were read
-        for name, read in readers.items():
-            read()
-            if curriculum.state_dict() | {"supply": None} != before:
-                raise _BrokenRuleError(
-                    f"{name}() changed the state or used state.rng. Do that only in start, "
-                    "after_draw, observe and report."
-                )
-        _run(curriculum, 2 * _ROUND + 1)
-
-
-def resumes_exactly(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Saving to JSON and loading into a new curriculum, at every step, changes no draw."""
-    unused = copy.deepcopy(syllabus)
-    resumed = _new(copy.deepcopy(unused), tasks)
-    for expected in _run(_new(syllabus, tasks), _STEPS):
-        # Some hosts sort the keys of their checkpoints.
-        saved = json.loads(json.dumps(resumed.state_dict(), sort_keys=True))
-        resumed = _new(copy.deepcopy(unused), tasks)
-        resumed.load_state_dict(saved)
-        if _run(resumed, 1) != [expected]:
-            raise _BrokenRuleError(
-                f"After a resume, draw {expected.id} differed. Keep all that changes in the "
-                "state, and do not rely on the order of a dict's keys."
-            )
-
-
-def accepts_late_feedback(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Loaders draw ahead, and environments finish in any order."""
-    curriculum = _new(syllabus, tasks)
-    while curriculum.step < _STEPS:
-        waiting = [curriculum.sample() for _ in range(2 * _ROUND)]
-        for draw in sorted(waiting, key=lambda draw: draw.seed):
-            _answer(curriculum, draw, _arbitrary)
-    curriculum.probs()
-
-
-def accepts_partial_rounds(syllabus: Syllabus, tasks: Tasks) -> None:
+def accepts_partial_rounds(trial: _Drawing) -> None:
     """A round of validation may cover only some of the tasks that were asked for."""
-    _run(_new(syllabus, tasks), _STEPS, coverage=0.5)
+    replace(trial, coverage=0.5).run(trial.new())
 
 
-def accepts_constant_feedback(syllabus: Syllabus, tasks: Tasks) -> None:
-    """Every rollout may fail, or succeed, for a long time."""
-    _run(_new(syllabus, tasks), _STEPS, lambda *key: 0.0)
-    _run(_new(syllabus, tasks), _STEPS, lambda *key: 1.0)
+CHECKS = (gives_valid_probabilities, *OF_ANY_RULE, accepts_partial_rounds)
 
 
-# Causes come before their symptoms, so that the first failure names the real fault.
-CHECKS = (
-    can_be_copied,
-    gives_valid_probabilities,
-    never_changes_itself,
-    leaves_global_generators_alone,
-    same_seed_gives_same_draws,
-    reading_changes_nothing,
-    resumes_exactly,
-    accepts_late_feedback,
-    accepts_partial_rounds,
-    accepts_constant_feedback,
-)
-
-
-def _rise_from_silence(syllabus: Syllabus, tasks: Tasks) -> str | None:
+def _rise_from_silence(trial: _Drawing) -> str | None:
     """How the first task gains if it never reports. A ladder is meant to wait for its rung."""
 
-    def share(value: Callable[..., float], silent: Any) -> float:
-        curriculum = _new(syllabus, tasks)
-        _run(curriculum, _SILENT_STEPS, value, silent=silent)
+    def share(level: float, silent: Any) -> float:
+        replace(trial, silent=silent).run(curriculum := trial.new(), _SILENT_STEPS, level)
         return curriculum.probs().item(0)
 
-    if syllabus.traits.yields_to_silence or _new(syllabus, tasks).stage or not any(syllabus.needs):
+    syllabus, first = trial.rule, trial.tasks[0]
+    if syllabus.traits.yields_to_silence or trial.new().stage or not any(syllabus.needs):
         return None
     for level in (0.0, 0.5, 1.0):
-        value = functools.partial(lambda level, *key: level, level)
-        heard, unheard = share(value, None), share(value, tasks[0])
-        if unheard > 1.1 * max(heard, 1 / len(tasks)):
-            return (
-                f"{tasks[0]} gets {unheard:.0%} of the draws if it never reports, not {heard:.0%}"
-            )
+        heard, unheard = share(level, None), share(level, first)
+        if unheard > 1.1 * max(heard, 1 / len(trial.tasks)):
+            return f"{first} gets {unheard:.0%} of the draws if it never reports, not {heard:.0%}"
     return None
-
-
-def _new(syllabus: Syllabus, tasks: Tasks) -> Curriculum:
-    return Curriculum(tasks, syllabus, warn_after=None)
-
-
-def _arbitrary(*key: int | str) -> float:
-    return chance(*key)[0]
-
-
-def _run(
-    curriculum: Curriculum,
-    steps: int,
-    value: Callable[..., float] = _arbitrary,
-    coverage: float = 1.0,
-    silent: Any = None,
-) -> list[Draw]:
-    draws = []
-    for _ in range(steps):
-        draws.append(curriculum.sample())
-        curriculum.probe(draws[-1])
-        _answer(curriculum, draws[-1], value, coverage, silent)
-    return draws
-
-
-def _answer(
-    curriculum: Curriculum,
-    draw: Draw,
-    value: Callable[..., float],
-    coverage: float = 1.0,
-    silent: Any = None,
-) -> None:
-    """Give feedback that depends only on the draw's id, so that any run can be repeated."""
-    training, validation = curriculum.needs
-    if draw.task != silent:
-        curriculum.observe(draw, **{name: value(draw.id, name) for name in training})
-    if (draw.id + 1) % _ROUND == 0:
-        curriculum.report(
-            {
-                task: {name: value(draw.id, str(task), name) for name in validation}
-                for task in curriculum.to_evaluate()
-                if task != silent and _arbitrary(draw.id, str(task)) < coverage
-            }
-        )
-
-
-def global_generators() -> dict[str, Any]:
-    """The state of each global source of chance that is loaded."""
-    states = {"random": random.getstate(), "numpy": pickle.dumps(np.random.get_state())}
-    if torch := sys.modules.get("torch"):
-        states["torch"] = torch.get_rng_state().tolist()
-    return states

@@ -3,7 +3,8 @@
     python bench/logs.py [--points N ...] [FORMAT ...]
 
 The logs are synthetic, and each report is made from cold in a process of its own. Memory is the
-peak of the largest process. The logs take up to 1 GB of temporary disk.
+peak of the largest process. "Reading" is the CPU time of reading the logs alone. To time another
+version of syllabi, put it on PYTHONPATH. The logs take up to 1 GB of temporary disk.
 """
 
 import argparse
@@ -75,6 +76,12 @@ def trainer_state(folder: Path, points: int) -> None:
         save(folder / f"{arm}_seed{seed}/trainer_state.json", json.dumps({"log_history": history}))
 
 
+def json_lines(folder: Path, points: int) -> None:
+    for arm, seed, *curve in curves(points):
+        rows = (f'{{"step": {s}, "val_loss": {v}}}\n' for s, v in zip(*curve, strict=True))
+        save(folder / f"{arm}_seed{seed}.jsonl", "".join(rows))
+
+
 def mlflow(folder: Path, points: int) -> None:
     for number, (arm, seed, *curve) in enumerate(curves(points)):
         rows = (f"{1_700_000_000_000 + s} {v} {s}\n" for s, v in zip(*curve, strict=True))
@@ -100,8 +107,31 @@ def tfevents(folder: Path, points: int) -> None:
                 writer.write(Event(wall_time=step, step=step, summary=summary).SerializeToString())
 
 
-WRITERS = (one_csv, csv_per_run, lightning, wandb_chart, trainer_state, mlflow, tfevents)
+WRITERS = (
+    one_csv,
+    csv_per_run,
+    lightning,
+    wandb_chart,
+    trainer_state,
+    json_lines,
+    mlflow,
+    tfevents,
+)
 FORMATS = {write.__name__.replace("_", "-"): write for write in WRITERS}
+
+
+READ = """
+import sys, time
+from syllabi.curves.readers.reading import make_request, read_logs
+began = time.process_time()
+read_logs(sys.argv[1:], make_request("val_loss"))
+print(time.process_time() - began)
+"""
+
+
+def time_reading(logs: Path) -> float:
+    """Seconds of CPU."""
+    return float(subprocess.check_output([sys.executable, "-c", READ, logs]))
 
 
 def time_report(logs: Path, out: Path) -> tuple[float, float, float]:
@@ -121,15 +151,16 @@ def main() -> None:
     parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
     parser.add_argument("--points", type=int, action="append")
     arguments = parser.parse_args()
-    print("| Format | Points a run | Seconds | CPU seconds | Memory, MB |\n|---|--:|--:|--:|--:|")
+    print("| Format | Points a run | Reading | Seconds | CPU seconds | Memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in arguments.formats:
         for points in arguments.points or [10_000, 100_000]:
             with tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as out:
                 FORMATS[name](Path(logs), points)
                 seconds, cpu, megabytes = time_report(Path(logs), Path(out))
-            print(
-                f"| {name} | {points:,} | {seconds:.1f} | {cpu:.1f} | {megabytes:.0f} |", flush=True
-            )
+                reading = time_reading(Path(logs))
+            figures = f"{reading:.1f} | {seconds:.1f} | {cpu:.1f} | {megabytes:.0f}"
+            print(f"| {name} | {points:,} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

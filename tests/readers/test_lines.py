@@ -14,6 +14,12 @@ LOGS = {
         '2026-01-01 12:00:09 | INFO | {"epoch": 2, "val_loss": "1.5", "valid_num_updates": "20"}\n'
     ),
     "listed.json": '[\n{"step": 10,\n"val_loss": 2.5},\n{"step": 20,\n"val_loss": 1.5}]',
+    "settings_first.jsonl": lines(
+        [
+            {"seed": 3, "val_loss": "mean"},
+            *({"step": n, "val_loss": 3.5 - n / 10} for n in (10, 20)),
+        ]
+    ),
     "printed.out": "{'step': 10, 'val_loss': 2.5, 'norm': nan}\n{'step': 20, 'val_loss': 1.5}\n",
     "sparse.json": lines(
         [{"current_steps": 10, "loss": 3}, {"val_loss": 2.5}, {"current_steps": 20}]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def as_run(log: Log, request: Request) -> tuple[Run, list[str]]:
     """The run, as yet without an arm or a seed, and remarks on what was done to read it."""
     picked = metrics.of(log, request)
     series = {name: log.metrics[name]() for name in picked.scores}
-    steps = np.unique(np.concatenate([one.steps for one in series.values()]))
+    steps = reduce(np.union1d, [one.steps for one in series.values()])
     tasks = {name: _at(steps, series[name]) for name in picked.tasks}
     columns = {"step": steps}
     columns |= {s: _at(steps, series[picked.roles[s]]) for s in SETTINGS if s in picked.roles}
@@ -105,6 +106,8 @@ def _carried_on(readings: Series, axis: str) -> Series | None:
 
 def _at(steps: np.ndarray, series: Series) -> np.ndarray:
     """The series at `steps`, with NaN where it has no point."""
+    if series.steps is steps:
+        return series.values
     if not len(series.steps):
         return np.full(len(steps), np.nan)
     places = np.searchsorted(series.steps, steps).clip(max=len(series.steps) - 1)

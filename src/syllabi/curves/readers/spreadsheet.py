@@ -48,7 +48,9 @@ def open_sheet(path: Path, text: str, known: Iterable[str], as_labels: Iterable[
     width = max(map(len, [header, *rows]))
     if (mark or delimiter.replace(",", "") or ".") != ".":  # pandas would read 1.500 as 1.5
         labels = set(range(width))
-    parse = partial(_parse, path, body.encode(), above + 2, header, delimiter, width, labels)
+    parse = partial(
+        _parse, path, io.BytesIO(body.encode()), above + 2, header, delimiter, width, labels
+    )
     return Sheet(path, header, parse, "".join(top[:above]), delimiter, mark, notes=notes)
 
 
@@ -125,7 +127,13 @@ def _without_cut(
 
 
 def _parse(
-    path: Path, body: bytes, line: int, header: list[str], sep: str, width: int, labels: set[int]
+    path: Path,
+    file: io.BytesIO,
+    line: int,
+    header: list[str],
+    sep: str,
+    width: int,
+    labels: set[int],
 ) -> "DataFrame":
     """The rows from `line` on, without blank ones, comments and repeats of the header."""
     import pandas as pd
@@ -136,13 +144,15 @@ def _parse(
             f"Put quotes round any cell that holds {sep!r}."
         )
 
+    length = sum(1 for _ in file)
+    file.seek(0)
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        with file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             rows = pd.read_csv(
-                io.BytesIO(body),
+                file,  # closing it frees the text
                 sep=sep,
                 names=range(width),
-                dtype=dict.fromkeys(labels, str),
+                dtype=dict.fromkeys(labels, object),
                 na_values=[""],
                 keep_default_na=False,
                 skipinitialspace=True,
@@ -154,7 +164,7 @@ def _parse(
         line += sum(map(int, re.findall(r"at row (\d+)", str(error))))
         raise InputError(f"{path}, line {line}: a quote is never closed. Correct it.") from None
     rows.index += line
-    if body.count(b"\n") + (not body.endswith(b"\n")) > len(rows) > 0:  # a cell has several lines
+    if length > len(rows) > 0:  # a cell has several lines
         breaks = rows.map(lambda cell: str(cell).count("\n")).sum(axis=1)
         rows.index += breaks.cumsum().shift(fill_value=0).to_numpy()
     filled = rows.notna().to_numpy()

@@ -13,17 +13,23 @@ from syllabi.curves.readers.formats import reads
 from syllabi.curves.readers.log import Log, Request, Series, logged
 
 _SPLITS = ("train", "validation", "val", "eval", "test")
+_BATCH = 200  # records: checking them and parsing them is quicker in turns
+_FLOAT32 = 1  # among the types of a tensor
 
-Points = dict[
-    str, list[np.ndarray]
-]  # by tag, a row of step, value and time for each launch's points
+# By tag and launch, a row of step, value and time for each point.
+Points = dict[str, list[np.ndarray]]
 
 
 @reads(Path, lambda path: ".tfevents." in path.name and not path.name.endswith(".profile-empty"))
 def read(paths: Sequence[Path], _: Request) -> Iterator[Log]:
     """A folder is a run, together with its `train` and `validation` and `add_scalars` folders."""
     folders: dict[Path, Points] = defaultdict(lambda: defaultdict(list))
-    damaged = {path.parent: path for path in paths if not _read_file(path, folders[path.parent])}
+    try:
+        damaged = {p.parent: p for p in paths if not _read_file(p, folders[p.parent])}
+    except ImportError:
+        raise InputError(
+            f"{paths[0]} is TensorBoard's. To read it: pip install 'syllabi[tensorboard]'"
+        ) from None
     runs: dict[Path, dict[str, Any]] = defaultdict(dict)
     for folder, tags in folders.items():
         stems = [tag.replace("/", "_") + "_" for tag in tags]
@@ -50,41 +56,67 @@ def _series(launches: list[np.ndarray]) -> Series:
 
 def _read_file(path: Path, tags: Points) -> bool:
     """Add a file's scalars to those of its folder, and say whether the file was sound."""
-    try:
-        from google_crc32c import value as crc32c
-        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-        from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
-        from tensorboard.util.tensor_util import make_ndarray
-    except ImportError:
-        raise InputError(
-            f"{path} is a TensorBoard event file. To read it: pip install 'syllabi[tensorboard]'"
-        ) from None
+    from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
-    # TensorBoard's reader spends its time on checksums in pure Python, and on a buffer for files
-    # that grow. It has no hook for either. Should these two names change, it is merely slow again.
-    pywrap_tensorflow.crc32c = crc32c
-    reader, event, sound = pywrap_tensorflow.PyRecordReader_New(str(path)), Event(), True
-    points: dict[str, list[Any]] = defaultdict(list)
-    with path.open("rb") as file:
-        reader._read = file.read
-        while True:
-            try:
-                reader.GetNext()
-            except (errors.OutOfRangeError, errors.DataLossError) as error:
-                sound = "crc32" not in error.message  # a live file may end within a record
-                break
-            event.ParseFromString(reader.record())
-            values = event.summary.value[:]
-            if not values and event.session_log.status == SessionLog.START:  # from purge_step
+    points: dict[str, list[float]] = defaultdict(list)
+    for records, sound in _records(path):  # noqa: B007
+        seen = 0
+        for record in records:
+            # Merging into one event adds to its values, and is quicker than parsing each anew.
+            if not seen:
+                event = Event()
+                merge, values = event.MergeFromString, event.summary.value
+            event.step = 0
+            merge(record)
+            before, count = seen, len(values)
+            while seen < count:
+                value, seen = values[seen], seen + 1
+                if (number := value.simple_value or _scalar(value)) is not None:
+                    points[value.tag] += event.step, number, event.wall_time
+            if seen > before:
+                continue
+            seen = 0  # any other kind of event has replaced the values
+            if event.session_log.status == SessionLog.START:  # from purge_step
                 for launches in tags.values():
                     launches[:] = [old[old[:, 0] < event.step] for old in launches]
-            for value in values:
-                if not (number := value.simple_value) and not value.HasField("simple_value"):
-                    if not value.HasField("tensor") or value.tensor.tensor_shape.dim:
-                        continue
-                    if (number := make_ndarray(value.tensor)).dtype.kind not in "fiu":
-                        continue  # TensorFlow 2 writes scalars, and also text, as tensors
-                points[value.tag] += event.step, number, event.wall_time
     for tag, flat in points.items():
         tags[tag].append(np.array(flat, float).reshape(-1, 3))
     return sound
+
+
+def _records(path: Path) -> Iterator[tuple[list[bytes], bool]]:
+    """Batches of records, and whether all checksums so far held. A live file may end anywhere."""
+    from google_crc32c import value as crc32c
+    from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
+
+    def masked_crc32c(data: bytes) -> int:
+        crc = crc32c(data)
+        return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+    # TensorBoard's reader spends its time on checksums in pure Python, and on a buffer for files
+    # that grow. It has no hook for either. Should these two names change, it is merely slow again.
+    pywrap_tensorflow.masked_crc32c = masked_crc32c
+    reader = pywrap_tensorflow.PyRecordReader_New(str(path))
+    with path.open("rb", buffering=1 << 20) as file:
+        reader._read = file.read
+        try:
+            while True:
+                records = []
+                for _ in range(_BATCH):
+                    reader.GetNext()
+                    records.append(reader.curr_event)
+                yield records, True
+        except (errors.OutOfRangeError, errors.DataLossError) as error:
+            yield records, not error.message.endswith("crc32 check")
+
+
+def _scalar(value: Any) -> float | None:
+    """A zero, or a scalar as TensorFlow 2 writes it. None for images, text and the like."""
+    if not value.HasField("tensor") or (tensor := value.tensor).tensor_shape.dim:
+        return 0.0 if value.HasField("simple_value") else None
+    if tensor.dtype == _FLOAT32:  # as nearly all are, and several times as fast
+        return (tensor.float_val or memoryview(tensor.tensor_content or bytes(4)).cast("f"))[0]
+    from tensorboard.util.tensor_util import make_ndarray
+
+    number = make_ndarray(tensor)
+    return float(number) if number.dtype.kind in "fiu" else None

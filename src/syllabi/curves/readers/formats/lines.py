@@ -6,11 +6,13 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from syllabi.core.errors import InputError, listing
 from syllabi.curves.readers import metrics
+from syllabi.curves.readers.formats.table import KEYS
 from syllabi.curves.readers.spreadsheet import CUT_SHORT
 from syllabi.curves.readers.tables import numerals
 from syllabi.curves.readers.tables.sheet import Sheet, records_sheet
@@ -74,11 +76,15 @@ def matches(path: Path, text: str, wanted: Sequence[str]) -> Sheet:
 
 
 def _stepped(sheet: Sheet) -> Sheet:
-    """A record that has no step belongs to the last that had one."""
-    steps = metrics.steps_among(sheet.header)
-    stepless = sheet.rows[steps].isna().all(axis=1)
-    held = {step: sheet.rows[step].mask(stepless, sheet.rows[step].ffill()) for step in steps}
-    return sheet.changed(held, {})
+    """A record that lacks its step or its run belongs to the last that had one."""
+    rows, steps = sheet.rows, metrics.steps_among(sheet.header)
+    if not steps:
+        return sheet
+    stepless = rows[steps].isna().all(axis=1)
+    held = {step: rows[step].mask(stepless, rows[step].ffill()) for step in steps}
+    keys = filter(None, (sheet.find(*usual) for usual in KEYS.values()))
+    rows = sheet.changed(held | {key: rows[key].ffill().bfill() for key in keys}, {}).rows
+    return replace(sheet, parse=lambda: rows[~stepless.cummin()])  # settings may come first
 
 
 def _object(text: str) -> dict[str, Any] | None:

@@ -130,7 +130,7 @@ class _Table:
         own = [heading for ours, heading in self.keys.items() if ours in KEYS]
         fixed = [h for h in self._settings() if h not in own and self._is_fixed(h)]
         names = [name for name in names if name not in self.keys.values() and name != self.step]
-        return [
+        logs = [
             Log(
                 self.sheet.path,
                 home_of(self.sheet.path),
@@ -145,6 +145,9 @@ class _Table:
             )
             for rows in self.runs
         ]
+        self.numbers.cache_clear()  # many tables are held at once
+        self.labels.cache_clear()
+        return logs
 
     def _numbers(self, name: str) -> np.ndarray:
         if name in self.scores and "%" in "".join(map(str, self.sheet.column(name).iloc[:100])):
@@ -209,7 +212,7 @@ class _Table:
     def _split(self, headings: Sequence[str]) -> list[np.ndarray]:
         """The rows that agree in these columns, in order of their first, if any has a score."""
         if not headings:
-            return [np.arange(len(self.steps))]
+            return [np.arange(len(self.steps), dtype=np.int32)]
         codes = [self.labels(heading)[0] for heading in headings]
         order = np.lexsort(codes).astype(np.int32)
         starts = np.flatnonzero(np.any([np.diff(each[order]) for each in codes], axis=0)) + 1

@@ -68,9 +68,10 @@ class Sheet:
 
     def labels(self, heading: str) -> tuple[np.ndarray, list[str]]:
         """Each cell's place among the column's distinct texts, and those."""
-        cells = self.column(heading)
-        codes, kinds = (cells.astype(str) if cells.dtype == object else cells).factorize()
-        codes[cells.isna().to_numpy()] = -1
+        try:
+            codes, kinds = self.column(heading).factorize()
+        except TypeError:  # a record's cell may be a list
+            codes, kinds = self.column(heading).map(str, na_action="ignore").factorize()
         return codes, [*map(_text, kinds), ""]
 
     def numbers(

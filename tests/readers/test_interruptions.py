@@ -169,3 +169,15 @@ resource.setrlimit(resource.RLIMIT_AS, (used + 200_000_000,) * 2)
 assert read_text(pathlib.Path({str(tmp_path / "log.csv")!r})).startswith("step")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["results.csv", "metrics.csv", "history.csv"])
+def test_a_run_that_has_written_only_its_header_is_unfinished(tmp_path, name):
+    header = {"results": "epoch,loss", "metrics": "step,epoch,loss", "history": "_step,loss"}[
+        name[:-4]
+    ]
+    rows = "".join(f"\n{f'{n},' * header.count(',')}{1 / n}" for n in (1, 2, 3))
+    write(tmp_path, {f"a_seed0/{name}": header + rows, f"a_seed1/{name}": header + "\n"})
+    write(tmp_path, {"all.csv": "method,step,loss\n"})
+    assert [len(points(run)) for run in read(tmp_path).runs] == [3, 0]
+    assert sy.analyse(tmp_path).provisional

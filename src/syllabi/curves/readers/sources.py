@@ -180,7 +180,9 @@ def _read_files(
                 if reader := _reader(sheet, request):
                     claimed[reader].append(sheet)
                     continue
-                sure = sure or bool(metrics.steps_among(sheet.header) and not _is_printed(path))
+                curve = metrics.steps_among(sheet.header) and not _is_printed(path)
+                sure = sure or bool(curve)
+                sure = sure and (path in named or len(sheet.rows) > 0)
                 logs += read_table(sheet, request)
             except InputError as error:
                 if sure:

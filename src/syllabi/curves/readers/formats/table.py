@@ -4,9 +4,10 @@ This reads timm, Ultralytics, Ray Tune and Stable-Baselines3's `progress.csv`, a
 other formats end here once they have made a sheet.
 """
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -55,7 +56,7 @@ def read_table(sheet: Sheet, request: Request) -> list[Log]:
     names = [name for name in names if name not in keys.values()]
     with suppress(InputError):  # it is raised again when all the logs are known
         request = metrics.settle([names], request)[0]
-    if not len(sheet.rows):
+    if keys and not len(sheet.rows):
         raise InputError(f"{sheet.path} has no scores. Give a row for each evaluation.")
     if scores := metrics.pick(names, request).scores:
         return _Table(sheet, keys, scores, request).logs(names)
@@ -88,6 +89,8 @@ def _key_columns(sheet: Sheet, request: Request) -> dict[str, str]:
             "of final scores needs no step, so leave out --column step=."
         )
     given["by"] = request.by and sheet.find(request.by)
+    if {"Name", "State"} <= {*sheet.header}:  # W&B's table of runs, whose config may have a name
+        given["name"] = "Name"
     taken = {*given.values(), *map(sheet.find, request.metrics)}
     keys = {"by": given["by"]} if given["by"] else {}
     for ours, usual in KEYS.items():
@@ -110,15 +113,13 @@ class _Table:
         self.scored = np.any([~np.isnan(self.numbers(name)) for name in scores], axis=0)
         self.step = self._step_column(request)
         self.steps = self._steps()
-        self.notes += [_CALLS] * (self.step == "_step")
         self.runs = self._split(list(keys.values()))
+        self.notes += [_CALLS] * (self.step == "_step" and len(self.runs) < len(self.steps))
         if clash := self._first_clash():
             self._tell_apart(clash[0])
         self._check_keys()
-        if not self.step and len(blank := np.flatnonzero(~self.scored)):
-            self.notes.append(
-                f"Left out, as without a score, is {listing(map(sheet.place, blank))}"
-            )
+        if not self.step and (blank := listing(map(sheet.place, np.flatnonzero(~self.scored)))):
+            self.notes.append(f"Left out, as without a score, is {blank}")
         if "syllabus" in keys:
             named = [(self._own("syllabus", rows), self._seed(rows), rows) for rows in self.runs]
             self.runs, doubts = check_labels(sheet, keys["syllabus"], named, self.steps)
@@ -231,13 +232,11 @@ class _Table:
             differ &= values[rows[1:]] != values[rows[:-1]]
         return np.column_stack([rows[:-1][differ], rows[1:][differ]])
 
-    def _first_clash(self, excused: Callable[..., bool] | None = None) -> tuple | None:
-        for rows in self.runs:
-            for name in self.scores:
-                if len(pairs := self._clashes(name, rows)) and not (
-                    excused and excused(name, rows)
-                ):
-                    return name, *pairs[0]
+    def _first_clash(self, restarts: bool = False) -> tuple[str, int, int] | None:
+        for rows, name in itertools.product(self.runs, self.scores):
+            pairs = self._clashes(name, rows)
+            if len(pairs) and not (restarts and self._restarts(name, rows)):
+                return name, pairs[0, 0], pairs[0, 1]
         return None
 
     def _tell_apart(self, name: str) -> None:
@@ -266,7 +265,7 @@ class _Table:
                 self.notes.append(f"The arms are taken from the column {printable(heading)}")
         if not self.step and "syllabus" in self.keys and "seed" not in self.keys:
             self.runs = list(np.flatnonzero(self.scored)[:, None])  # each row is a run
-        elif clash := self._first_clash(self._restarts):
+        elif clash := self._first_clash(restarts=True):
             raise self._second_value(*clash)
 
     def _role(self, heading: str) -> str | None:

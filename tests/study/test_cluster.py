@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import threading
+import time
 import urllib.request
 from pathlib import Path
 
@@ -135,6 +136,22 @@ def test_a_commands_script_goes_out_and_its_files_come_back(client, tmp_path):
     assert len(logs(tmp_path / "out")["runs/fast/seed-1/log.jsonl"]) == 62
     folders = [Path(worker["local_directory"]) for worker in known(client)]
     wait_until(lambda: not any(list(folder.glob("syllabi-*")) for folder in folders), seconds=10)
+
+
+def test_results_arrive_though_the_client_is_starved_of_cpu(client):
+    def starve():
+        if not answers and time.monotonic() < deadline:
+            time.sleep(0.3)
+            client.loop.call_later(0.0005, starve)
+
+    answers, pool = [], cluster.ClusterPool(client, cluster.Setup(1, "os"))
+    (worker,) = pool.workers(1)
+    worker.call(int)
+    deadline = time.monotonic() + 60
+    client.loop.add_callback(starve)
+    answers.append(worker.call(abs, -1))
+    pool.close()
+    assert answers == [1] and time.monotonic() < deadline
 
 
 def test_a_tuned_study_makes_its_choices(client, tmp_path):

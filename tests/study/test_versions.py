@@ -15,9 +15,9 @@ def test_recordings_are_kept_apart(tmp_path, label, arms):
     for seed, version in enumerate([1, 1, 2, 2]):
         rule = type("Mine", (sy.Uniform,), {"rule_version": version})()
         recorder = Recorder(tmp_path, label, sy.Scoring("loss", "lower"))
-        recorder.attach(sy.Curriculum(sy.Tasks.ordered(["a"]), rule, seed=seed))
+        recorder.attach(curriculum := sy.Curriculum(sy.Tasks.ordered(["a"]), rule, seed=seed))
         recorder.begin()
-        recorder.trained(["a"])
+        recorder.trained([curriculum.sample()])
         recorder.evaluated({"a": {"loss": 1 / (seed + 1)}})
         recorder.finish()
     assert {row.syllabus for row in sy.analyse(tmp_path).summary} == arms

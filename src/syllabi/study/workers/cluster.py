@@ -13,7 +13,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 import cloudpickle
@@ -82,10 +82,14 @@ class ClusterWorker:
     def _wait(self, future: Any, lease: Any) -> Any:
         from distributed import KilledWorker
 
+        # Dask's own timeout cancels the transfer of a result. On a busy machine it would then never
+        # arrive, and the client may be left cancelling every later one.
+        fetched: Future[Any] = Future()
+        threading.Thread(target=_fetch, args=(future, fetched), daemon=True).start()
         try:
             while self._lease is lease and not self.gone:
                 try:
-                    return future.result(timeout=_POLL_SECONDS)
+                    return fetched.result(timeout=_POLL_SECONDS)
                 except TimeoutError:
                     pass
         except (CancelledError, KilledWorker, OSError):
@@ -156,6 +160,14 @@ class ClusterPool:
         except (AttributeError, CancelledError, OSError):
             pass
         raise ConnectionError("the connection to the Dask scheduler was lost")
+
+
+def _fetch(future: Any, fetched: Future[Any]) -> None:
+    """It ends, at the latest, when the future is released."""
+    try:
+        fetched.set_result(future.result())
+    except BaseException as error:
+        fetched.set_exception(error)
 
 
 def _connect(address: str) -> Any:

@@ -57,7 +57,6 @@ def main(arguments: list[str] | None = None) -> None:
         args=args,
         train_dataset=dataset,
         curriculum=selection,
-        success="correct",
     )
     trainer.train()
     print(selection.explain())

@@ -190,7 +190,6 @@ def test_every_syllabus_trains_or_is_refused_at_once(tmp_path, name):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"success": None}, "Say what counts as success"),
         ({"success": "judges"}, "Did you mean 'judge'"),
         ({"success": 0.5}, "name of a reward function"),
         ({"reward": always(2.0)}, "from 0 to 1; got 2"),
@@ -214,7 +213,7 @@ def test_the_example_runs_and_resumes(tmp_path, capsys):
     options = ["--model", toys.saved_gpt(tmp_path / "model"), "--out", str(tmp_path / "out")]
     main([*options, "--steps", "1"])
     main([*options, "--steps", "2", "--resume"])
-    assert "Mean success runs from" in capsys.readouterr().out.splitlines()[-1]
+    assert "Mean spread runs from" in capsys.readouterr().out.splitlines()[-1]
     (record,) = read_runs(tmp_path / "out")
     assert (record.ending.step, record.draws.sum()) == (2, 4)
 
@@ -249,7 +248,7 @@ def test_each_generation_is_one_pick_with_its_weights_and_each_prompts_success(t
     run = selecting(tmp_path, Weighing(), args=args, record=Recorder(tmp_path))
     run.train()
     groups, size = groups_of(run.scored), run.args.generation_batch_size // GROUP
-    twin, advantages = sy.Selection(30, Weighing()), Counter()
+    twin, advantages = sy.Selection(30, Weighing(), seed=0), Counter()
     for at in range(0, len(groups), size):
         rows, rewards, _ = zip(*groups[at : at + size], strict=True)
         pick = twin.sample(size)
@@ -275,8 +274,65 @@ def test_prompts_that_teach_nothing_get_fewer_rollouts_and_all_return(tmp_path):
     later = [row for row, _, _ in groups_of(run.scored)][30:]
     assert np.mean([row // 10 == 1 for row in later]) > 0.65
     assert set(later) == set(range(30))
-    assert {"nearly always solved", "nearly never solved"} == set(run.curriculum.passed_over())
+    assert list(run.curriculum.passed_over()) == ["rewarded alike on most attempts"]
     assert 1 / 3 <= run.state.log_history[1]["curriculum/share_of_rows"] < 0.6
+
+
+REWARDS = {  # what half of the prompts always earn, and the two rewards of the rest
+    "0 and 1": (0, 0, 1),
+    "partial credit": (0.5, 0, 1),
+    "small": (0.05, 0, 0.1),
+    "tiny": (1e-6, 0, 3e-6),
+    "large": (50, 0, 100),
+    "negative": (-2, -3, -1),
+}
+
+
+@pytest.mark.parametrize(
+    ("rule", "at_most"),
+    [
+        (sy.AutoSelect(), 0.2),
+        (sy.InfoBatch(until=1), 0.4),
+        (sy.LossProportional(), 0.2),
+        (sy.LearnableLevels(), 0.4),
+        (sy.Learnability(), 0.3),
+    ],
+    ids=lambda value: "" if isinstance(value, float) else type(value).__name__,
+)
+def test_dead_groups_fall_as_far_with_partial_credit_and_on_any_scale(tmp_path, rule, at_most):
+    def dead_share(fixed, *others, success=None):
+        def reward(prompts, **columns):
+            return [fixed if int(x) < 10 else others[at % 2] for at, x in enumerate(prompts)]
+
+        options = {
+            "reward": reward,
+            "success": success,
+            "train_dataset": prompts().select(range(20)),
+            "args": {
+                "max_steps": 16,
+                "per_device_train_batch_size": 20,
+                "gradient_accumulation_steps": 1,
+                "max_completion_length": 1,
+            },
+        }
+        if isinstance(rule, sy.Selector):
+            run = selecting(tmp_path, rule, **options)
+        else:
+            curriculum = sy.Curriculum(sy.Tasks.named(list(LEVELS)[:2]), rule, 0)
+            run = grpo(tmp_path, None, curriculum=curriculum, task_of="level", **options)
+        run.train()
+        return np.mean([np.ptp(rewards) == 0 for _, rewards, _ in groups_of(run.scored)[40:]])
+
+    kinds = REWARDS if rule == sy.AutoSelect() else ["0 and 1", "negative"]
+    shares = {dead_share(*REWARDS[kind]) for kind in kinds}
+    assert shares == {dead_share(*REWARDS["partial credit"], success="judge")}
+    assert shares.pop() <= at_most  # a shuffle gives 0.5
+
+
+def test_a_gate_on_success_is_refused_without_it(tmp_path):
+    syllabus = sy.Naive(until=sy.Running(sy.AtLeast("success", 0.5)))
+    with pytest.raises(sy.InputError, match="Say what counts as success"):
+        grpo(tmp_path, syllabus, success=None)
 
 
 def test_prompts_that_cannot_be_judged_are_left_out_of_their_pick(tmp_path):
@@ -335,11 +391,11 @@ def test_a_shuffle_needs_no_success(tmp_path):
 @pytest.mark.parametrize(
     ("selector", "options", "message"),
     [
-        (sy.AutoSelect(), {"success": None}, "Say what counts as success"),
+        (sy.SelfPaced(), {"success": None}, "Say what counts as success"),
         (sy.SelectiveBackprop(), {}, "Use AutoSelect"),
         (sy.AutoSelect(), {"task_of": "level"}, "Remove task_of"),
         (sy.AutoSelect(), {"size": 29}, "is for 29 rows, and the dataset has 30"),
-        (sy.AutoSelect(), {"args": {"steps_per_generation": 31}}, "lower generation_batch_size"),
+        (sy.AutoSelect(), {"args": {"steps_per_generation": 31}}, "larger than the data"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -18,6 +18,18 @@ pytestmark = pytest.mark.filterwarnings(
 
 # These go on under a rule that has changed since. All others do just what their release did.
 CHANGED = {
+    "ADO keeps the natural shares": [
+        "later_states/ado",
+        "later_loaders/mixed",
+        "later_trainers/lightning-mixture",
+    ],
+    "AutoSelect spares rare classes": ["later_loaders/auto-select-with-labels"],
+    "InfoBatch's last phase begins at its step": ["later_*/info-batch*"],
+    "a fixed reward is not learnable": [
+        "states/learnability",
+        "later_states/learnable-levels",
+        "*/grpo*",
+    ],
     "Auto's second version": ["states/auto-*"],
     "no batch holds a row twice": ["loaders/*", "lightning_host/*", "huggingface_hosts/trainer"],
     "Balanced holds its limit": [
@@ -33,13 +45,14 @@ CHANGED = {
 
 
 def place(value):
-    """How many steps were left, and the first number of the first: a draw's id, or a row."""
+    """How many steps were left, and the first number of the first: an id, a row or a share."""
     if isinstance(value, dict):
         return {key: place(item) for key, item in value.items()}
     if not (isinstance(value, list) and value and isinstance(value[0], list)):
         return None
     first = value[0]
-    return len(value), first[0], first[-1][0] if isinstance(first[-1], list) else None
+    number = round(first[0], 1) if isinstance(first[0], float) else first[0]
+    return len(value), number, first[-1][0] if isinstance(first[-1], list) else None
 
 
 def samples(kind):

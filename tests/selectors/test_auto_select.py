@@ -17,6 +17,17 @@ def blobs(classes=5, wrong=0.0, spread=0.5):
     return points, np.where(moved, (true + rng.integers(1, classes, SIZE)) % classes, true), moved
 
 
+def with_rare(common, rare, share, wrong=0.0):
+    """As `blobs`, with `rare` more classes that each lie mostly within a common one."""
+    rng, classes = np.random.default_rng(0), common + rare
+    true = rng.choice(classes, SIZE, p=[(1 - rare * share) / common] * common + [share] * rare)
+    centres = 2 * np.eye(classes)[np.arange(classes) % common] + 0.5 * np.eye(classes)
+    points = centres[true] + 0.5 * rng.normal(size=(SIZE, classes))
+    moved = rng.random(SIZE) < wrong
+    labels = np.where(moved, (true + rng.integers(1, classes, SIZE)) % classes, true)
+    return np.column_stack([points, np.ones(SIZE)]), labels, moved
+
+
 def train(points, labels, /, steps=400, **options):
     """Softmax regression. Returns the selection, and each row's turns in the second half."""
     selection = sy.Selection(SIZE, sy.AutoSelect(), **options)
@@ -72,6 +83,63 @@ def test_labels_save_a_class_that_the_model_cannot_tell_apart():
     assert moved[told.suspects()].mean() > 0.9
 
 
+@pytest.mark.parametrize("told", [False, True], ids=["bare", "labels"])
+@pytest.mark.parametrize(
+    ("common", "rare", "share"),
+    [(1, 1, 0.02), (1, 1, 0.1), (2, 1, 0.04), (4, 1, 0.03), (6, 3, 0.01)],
+)
+def test_rare_classes_are_neither_accused_nor_starved(common, rare, share, told):
+    points, labels, _ = with_rare(common, rare, share)
+    selection, turns = train(points, labels, labels=labels if told else None)
+    assert not (labels[selection.suspects()] >= common).any()
+    assert "likely to be mislabelled" not in selection.passed_over()
+    assert all(
+        turns[labels == each].mean() > 0.9 * turns.mean() for each in range(common, common + rare)
+    )
+    assert ("give the selection `labels`" in selection.explain()) is not told
+
+
+@pytest.mark.parametrize("wrong", [0.01, 0.03, 0.1])
+@pytest.mark.parametrize(
+    "told",
+    [lambda labels: None, lambda labels: labels, lambda labels: np.arange(SIZE), np.zeros_like],
+    ids=["bare", "labels", "row numbers", "one group"],
+)
+def test_a_few_wrong_labels_are_found_whatever_is_known_of_the_classes(told, wrong):
+    points, labels, moved = blobs(wrong=wrong, spread=0.4)
+    suspects = train(points, labels, labels=told(labels))[0].suspects()
+    assert moved[suspects].mean() > 0.8 and moved[suspects].sum() > 0.8 * moved.sum()
+
+
+def test_wrong_labels_are_found_beside_a_rare_class_and_between_two_classes():
+    for points, labels, moved in (with_rare(4, 1, 0.03, wrong=0.1), blobs(classes=2, wrong=0.1)):
+        suspects = train(points, labels, labels=labels)[0].suspects()
+        assert moved[suspects].mean() > 0.9 and moved[suspects].sum() > 0.6 * moved.sum()
+
+
+def test_a_rare_class_that_is_mastered_keeps_its_share_of_the_turns():
+    def losses(rows, step):
+        return np.where(step < 3, 2.3, np.where(rows % 4 | (rows < 40), 1e-4, 0.5))
+
+    labels = np.where(np.arange(SIZE) < 40, 9, np.arange(SIZE) % 3)
+    selection, _ = feed(losses, 40, selection=sy.Selection(SIZE, sy.AutoSelect(), labels=labels))
+    _, turns = feed(losses, 200, selection=selection)
+    assert turns[:40].mean() > 0.9 * turns.mean() > 2 * turns[41::4].mean()
+
+
+@pytest.mark.parametrize("steps", [800, None])
+def test_a_long_run_goes_back_to_shuffling_only_if_it_memorises(steps):
+    def run(hard):
+        def losses(rows, step):
+            return np.where(step < 3, 2.3, np.where(rows % 8, 1e-3, hard(step)))
+
+        return feed(losses, 600, selection=sy.Selection(SIZE, sy.AutoSelect(), steps))[0]
+
+    memorised = run(lambda step: 1.0 if step < 150 else 0.3)
+    assert memorised.share == 1 and "memorising" in memorised.explain()
+    assert run(lambda step: 1.0).share < 0.2
+
+
 def test_with_two_noisy_classes_it_shuffles():
     _, turns = train(*blobs(classes=2, wrong=0.2)[:2])
     assert (turns == 5).all()
@@ -118,3 +186,28 @@ def test_it_skips_prompts_with_equal_rollouts_and_returns_when_they_change():
     feed(success, 240, "success", selection)
     _, turns = feed(success, 100, "success", selection)
     assert turns[truth == 0.5].sum() / turns.sum() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("metric", "scale"), [("success", 1), ("spread", 1), ("spread", 1e-3), ("spread", 1e3)]
+)
+def test_prompts_with_a_fixed_partial_credit_are_skipped_like_those_that_fail(metric, scale):
+    def dead_share(credit):
+        def outcomes(rows, step):
+            rewards = np.random.default_rng(step).integers(2, size=(len(rows), 8))
+            rewards = scale * np.where(rows[:, None] % 2, rewards, credit)
+            return rewards.mean(1) if metric == "success" else rewards.std(1)
+
+        _, turns = feed(outcomes, 200, metric, feed(outcomes, 160, metric)[0])
+        return turns[::2].sum() / turns.sum()
+
+    assert dead_share(0.5) == pytest.approx(dead_share(0), abs=0.02)
+    assert dead_share(0.5) < 0.14  # a shuffle gives 0.5
+
+
+def test_exact_success_rates_are_not_taken_for_partial_credit():
+    def rates(rows, step):
+        return rows % 3 / 2
+
+    _, turns = feed(rates, 200, "success", feed(rates, 160, "success")[0])
+    assert turns[1::3].sum() / turns.sum() > 0.75

@@ -113,3 +113,13 @@ def test_the_wrong_feedback_is_refused_and_changes_nothing(rule, metrics, messag
     with pytest.raises(sy.InputError, match=message):
         selection.observe(pick, **metrics)
     assert selection.state_dict() == before
+
+
+@pytest.mark.parametrize("size", [60, 4_000])
+def test_a_level_with_a_fixed_partial_credit_is_not_replayed_for_ever(size):
+    selection, rng, fixed = sy.Selection(size, sy.LearnableLevels()), np.random.default_rng(0), []
+    for _ in range(300):
+        pick = selection.sample(8)
+        fixed.append(pick.rows % 2 == 0)
+        selection.observe(pick, success=np.where(fixed[-1], 0.5, rng.integers(2, size=8)))
+    assert np.mean(fixed[150:]) < 0.5  # new levels, half of the draws, give 0.25

@@ -102,3 +102,28 @@ def test_self_paced_widens_from_the_easy_rows_to_all():
     assert trained(selection, losses, 10, 300)[0].all()
     with pytest.raises(sy.InputError, match="steps=N"):
         sy.Selection(100, sy.SelfPaced()).sample(10)
+
+
+@pytest.mark.parametrize(
+    "selector", [sy.InfoBatch(), sy.InfoBatch(0.9, 0.5), sy.SelfPaced()], ids=repr
+)
+@pytest.mark.parametrize(
+    ("size", "batch", "steps"), [(5_000, 50, 300), (999, 64, 80), (400, 7, 201)]
+)
+def test_the_last_phase_begins_at_its_step_even_within_a_round(selector, size, batch, steps):
+    selection, plain = sy.Selection(size, selector, steps), []
+    for _ in range(steps):
+        pick = selection.sample(batch)
+        plain.append(selection.share == 1 and (pick.weights == 1).all())
+        selection.observe(pick, loss=pick.rows / size)
+    start = int(selector.until * steps)
+    assert all(plain[start:]) and not plain[start - 1]
+
+
+def test_the_last_phase_does_not_cut_a_single_pass_short():
+    selection, rows = sy.Selection(800, sy.InfoBatch(), 16), []
+    for _ in range(16):
+        pick = selection.sample(50)
+        selection.observe(pick, loss=pick.rows)
+        rows += pick.rows.tolist()
+    assert sorted(rows) == list(range(800))

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import syllabi as sy
@@ -73,3 +74,25 @@ def test_a_value_out_of_range_is_refused_before_anything_changes(signal, value):
     with pytest.raises(sy.InputError, match=f"{signal} must be"):
         curriculum.observe(draw, **{signal: value})
     assert curriculum.state_dict() == before
+
+
+@pytest.mark.parametrize("attempts", [1, 8])
+def test_a_fixed_partial_credit_is_not_learnable(attempts):
+    curriculum, rng = sy.Curriculum(TASKS, sy.Learnability()), np.random.default_rng(0)
+    drawn = []
+    for _ in range(600):
+        draw = curriculum.sample()
+        outcomes = {"a": 0.5, "b": rng.binomial(attempts, 0.5) / attempts, "c": 0}
+        curriculum.observe(draw, success=outcomes[draw.task])
+        drawn.append(draw.task)
+    assert drawn[300:].count("b") > 240
+
+
+def test_spread_is_read_in_place_of_success():
+    curriculum = sy.Curriculum(TASKS, sy.Learnability())
+    for _ in range(300):
+        draw = curriculum.sample()
+        curriculum.observe(draw, success=0.5, spread=30 * (draw.task == "b"))
+    assert curriculum.probs()[1] > 0.9 and "Mean spread" in curriculum.explain()
+    with pytest.raises(sy.InputError, match="Keep to one"):
+        curriculum.observe(curriculum.sample(), success=0.5)

@@ -99,11 +99,11 @@ class Chooser(ABC):
 
     def lacks(self, offered: Collection[str]) -> str:
         """The training metrics that it needs beyond those `offered`, in words, if there are any."""
-        return listing(repr(name) for name in self.needs.training if name not in offered)
+        return listing(repr(name) for name in self.reads(offered) if name not in offered)
 
     def reads(self, offered: Collection[str]) -> tuple[str, ...]:
         """The training metrics that it will read of those `offered`, which lack none."""
-        return self.needs.training
+        return self.rule.traits.preferred(self.needs.training, offered)
 
     def hear(self, choice: Choice, values: Mapping[str, Any]) -> Heard:
         """As `observe`, with what it `reads` and any `cost`, but a bad value is no error."""

@@ -1,5 +1,6 @@
 """What every rule is: a frozen description, which declares what others need to know of it."""
 
+from collections.abc import Collection
 from typing import ClassVar, NamedTuple
 
 
@@ -26,6 +27,13 @@ class Traits(NamedTuple):
     )
     replays: bool = False  # a selector's `choose` makes each pick, with no need of `score`
     metrics: tuple[str, ...] = ("loss", "success")  # a selector reads the first that is given
+    prefers_spread: bool = False  # it reads the spread of rewards, if offered, in place of success
+
+    def preferred(self, names: tuple[str, ...], offered: Collection[str]) -> tuple[str, ...]:
+        """The metrics that such a rule reads in place of `names`, given those `offered`."""
+        if self.prefers_spread and "spread" in offered:
+            return tuple("spread" if name == "success" else name for name in names)
+        return names
 
 
 class Rule:

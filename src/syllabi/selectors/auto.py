@@ -10,7 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from syllabi.core.options import Options
+from syllabi.core.rule import Traits
 from syllabi.core.selection import Rows, Selector
+from syllabi.selectors import wrong_labels
+from syllabi.selectors.wrong_labels import MARGIN
 
 _MEMORY = 0.35  # the share of a row's record that outlasts a visit
 _LEAD = 5  # a row with this many times the mean miss is in every round
@@ -22,24 +25,26 @@ _MASTERED = 0.15  # easy rows are mastered if their miss is below this share of 
 _MASTERED_FROM_ANY_START = 0.003  # the same, as a share of the hard rows' miss
 
 _RARE = 0.02  # a smaller share of failing rows is taken for rare cases that can be learnt
+_FEW_WRONG = 0.05  # without labels, a smaller share may well be several rare classes
 _REACH = 0.3  # a row is out of reach if its label gets less probability than this
-_MARGIN = 0.2  # nats above chance at which a row is a suspect
 _SUSPECTS_SHARE = 0.03  # of a round, so that a row which was wrongly doubted can clear itself
+_LONG_RUN = 12  # epochs, in which shuffling would fit the hard rows too
 
 # By a row's number of visits so far. Looking these up is faster than working them out.
 _VISITS = np.arange(256)
 _ONE_MORE = np.minimum(_VISITS + 1, 255).astype(np.uint8)
-_KEPT_OF_SUCCESS = (_VISITS > 0) * np.float32(_MEMORY)
+_KEPT_OF_OUTCOME = (_VISITS > 0) * np.float32(_MEMORY)
 # A first loss may come from a model that had barely begun, so the second replaces it.
 _KEPT_OF_LOSS = (_VISITS > 1) * np.float32(_MEMORY)
 
 _MODES = {
     "opening": "It is shuffling until it has heard about the rows.",
     "shuffling": "It is shuffling, because too few rows are mastered for skipping them to help.",
+    "memorising": "It is shuffling, because the model is memorising its hardest rows.",
     "signed": "It is shuffling, because losses below 0 do not show which rows are mastered.",
     "focusing": "It trains less on the rows that the model has mastered.",
     "doubting": "Some labels look wrong, so it trains less on those rows and on mastered ones.",
-    "mixed": "It favours the rows on which some attempts succeed and some fail.",
+    "mixed": "It favours the rows on which some attempts do better than others.",
 }
 
 
@@ -48,8 +53,12 @@ class AutoSelect(Selector, Options):
     """Passes over rows that are mastered or look mislabelled. It has nothing to tune.
 
     Its first round is a plain shuffle, and so is any round in which it has nothing to offer.
-    Given `success`, it passes over rows that always succeed or always fail. Every row returns.
+    Given `spread` or `success`, it passes over rows whose attempts all come out the same.
+    Every row returns.
     """
+
+    rule_version = 2
+    traits = Traits(prefers_spread=True)
 
     def start(self, state: Rows) -> None:
         state.update(
@@ -57,19 +66,20 @@ class AutoSelect(Selector, Options):
             miss=np.full(state.size, 0, np.float16),
             visits=np.full(state.size, 0, np.uint8),
             opening=[],
+            early_errors=0.0,
             mode="opening",
         )
 
     def observe(self, state: Rows, rows: np.ndarray, losses: np.ndarray) -> None:
-        visits = state["visits"].take(rows)
+        visits, bounded = state["visits"].take(rows), np.maximum(np.minimum(losses, _MAX_LOSS), -1)
         state["visits"][rows] = _ONE_MORE.take(visits)
-        if state.metric == "success":
-            news, kept = {"miss": losses}, _KEPT_OF_SUCCESS.take(visits)
-        else:
+        if state.metric == "loss":
             if (lacking := _OPENING - len(state["opening"])) > 0:
                 state["opening"] += losses[:lacking].tolist()
-            bounded = np.maximum(np.minimum(losses, _MAX_LOSS), -1)
             news, kept = {"loss": bounded, "miss": -np.expm1(-bounded)}, _KEPT_OF_LOSS.take(visits)
+        else:  # "miss" has the running outcome, and "loss" the latest
+            state["loss"][rows] = bounded
+            news, kept = {"miss": bounded}, _KEPT_OF_OUTCOME.take(visits)
         for name, new in news.items():
             old = state[name].take(rows).astype(np.float32)
             state[name][rows] = (new + kept * (old - new)).astype(np.float16)
@@ -78,80 +88,110 @@ class AutoSelect(Selector, Options):
         seen = state["visits"] > 0
         if 2 * np.count_nonzero(seen) <= state.size:
             return 1.0
-        miss = state["miss"].astype(np.float32)
-        if state.metric == "success":
+        if state.metric != "loss":
             state["mode"] = "mixed"
             # One group of equal outcomes is weak evidence, and each further one adds to it.
             floor = np.maximum(0.3 / np.maximum(state["visits"], 1, dtype=np.float32), 0.1)
-            return np.where(seen, np.clip(6 * miss * (1 - miss), floor, 1), 1)
+            return np.where(seen, np.clip(_mixedness(state), floor, 1), 1)
+        miss, shares = state["miss"].astype(np.float32), wrong_labels.class_shares(state)
         heard = miss if seen.all() else miss[seen]
-        state["mode"] = _mode(state, heard)
+        state["mode"] = _mode(state, heard, shares)
         if state["mode"] not in ("focusing", "doubting"):
             return 1.0
         miss[~seen] = heard.mean()
-        trust = _trust(state) if state["mode"] == "doubting" else _reach(miss)
+        doubting = state["mode"] == "doubting"
+        trust = _trust(state, shares) if doubting else _reach(miss)
+        evenness = 0 if doubting else _memorising(state, heard)
         miss /= min(_LEAD * (miss * trust).mean(), miss.max())
-        return np.maximum(np.minimum(miss, 1, out=miss) * trust, _FLOOR)
+        rates = np.minimum(miss, 1, out=miss) * trust
+        if (floor := max(_FLOOR, evenness * rates.mean())) >= 1:
+            state["mode"] = "memorising"
+            return 1.0
+        np.maximum(rates, floor, out=rates)
+        if shares is not None:  # a rare class is soon memorised, and long before it is learnt
+            rare = wrong_labels.in_rare_class(state, shares) & (trust >= 1 / _LEAD)
+            np.maximum(rates, rates.mean(), out=rates, where=rare)
+        return rates
 
     def explain(self, state: Rows) -> str:
-        return _MODES[state["mode"]]
+        said = _MODES[state["mode"]]
+        if state.metric == "loss" and (count := wrong_labels.undecided(state)):
+            said += (
+                f" {count:,} rows do worse than a guess. To tell wrong labels from a rare class "
+                "among them, give the selection `labels`."
+            )
+        return said
 
     def reasons(self, state: Rows) -> dict[str, np.ndarray]:
         seen, miss = state["visits"] > 0, state["miss"]
-        if state.metric == "success":
-            return {
-                "nearly always solved": seen & (miss < 0.25),
-                "nearly never solved": seen & (miss > 0.75),
-            }
-        doubted = np.zeros(state.size, bool)
-        doubted[self.suspects(state)] = state["mode"] == "doubting"
-        return {"likely to be mislabelled": doubted, "mastered": seen & (miss < 0.1)}
+        if state.metric == "loss":
+            doubted = np.zeros(state.size, bool)
+            doubted[self.suspects(state)] = state["mode"] == "doubting"
+            return {"likely to be mislabelled": doubted, "mastered": seen & (miss < 0.1)}
+        judged = seen & (state.metric == "success")
+        return {
+            "nearly always solved": judged & (miss < 0.25),
+            "nearly never solved": judged & (miss > 0.75),
+            "rewarded alike on most attempts": seen,
+        }
 
     def suspects(self, state: Rows) -> np.ndarray:
-        # A model that was trained before has no level of chance; one in ten stands in for it.
-        chance, loss = _chance(state) or np.log(10), state["loss"]
-        if state.round < 2 or np.count_nonzero(loss < 0.6 * chance) < state.size / 2:
-            return np.empty(0, np.int64)
-        rows = np.flatnonzero((loss > chance + _MARGIN) & ~_in_unlearnt_group(state, chance))
-        return rows[np.argsort(-loss[rows], kind="stable")]
+        return wrong_labels.suspects(state) if state.metric == "loss" else super().suspects(state)
 
 
-def _chance(state: Rows) -> float | None:
-    """The loss of a guess, if training began with a classifier that knew nothing.
+def _mixedness(state: Rows) -> np.ndarray:
+    """How much each row's attempts differ, where 1 or more is as much as can be expected."""
+    running = state["miss"].astype(np.float32)
+    if state.metric == "spread":
+        live = running[running > 0]
+        return 1.25 * running / np.quantile(live, 0.75) if len(live) else running
+    middling = (state["visits"] > 1) & (np.abs(running - 0.5) < 0.49)
+    repeats = middling & (np.abs(state["loss"] - running) < 0.005)
+    # Where some rows' results vary by chance, one that never does is a fixed partial credit.
+    fixed = repeats & (middling & ~repeats).any()
+    return np.where(fixed, (state["visits"] == 2) / 2, 6 * running * (1 - running))
 
-    Such a model gives every row about the same loss. A regression or a trained model does not.
-    """
-    opening = np.array(state["opening"] or [0])
-    is_guess = opening.std() < 0.5 * opening.mean() and 0.5 < opening.mean() < 15
-    return float(opening.mean()) if is_guess else None
 
-
-def _mode(state: Rows, misses: np.ndarray) -> str:
+def _mode(state: Rows, misses: np.ndarray, shares: np.ndarray | None) -> str:
     ranks = [int(share * len(misses)) for share in (0, 0.15, 0.85)]
     least, easy, hard = np.sort(misses)[ranks]  # several times faster than np.quantile
     if least < -1e-3:
         return "signed"
-    chance = _chance(state)
-    if chance is None:
+    if wrong_labels.chance(state) is None:
         # Some residuals of a regression are small by luck, so the gap must be far wider.
         return "focusing" if easy < _MASTERED_FROM_ANY_START * hard else "shuffling"
-    if _labels_look_wrong(state, chance, easy, misses):
+    if _labels_look_wrong(state, easy, misses, shares):
         return "doubting"
     return "focusing" if easy < _MASTERED * misses.mean() else "shuffling"
 
 
-def _labels_look_wrong(state: Rows, chance: float, easy: float, misses: np.ndarray) -> bool:
-    worse = state["loss"][state["loss"] > chance + _MARGIN]
-    share = len(worse) / len(misses)
-    # With two classes, a rare class that is hard to tell apart looks just like wrong labels.
-    if chance < 1 or share < _RARE:
+def _labels_look_wrong(
+    state: Rows, easy: float, misses: np.ndarray, shares: np.ndarray | None
+) -> bool:
+    even = wrong_labels.chance(state) or 0.0
+    excess = wrong_labels.excess(state, even, shares)
+    worse = state["loss"][excess > MARGIN]
+    if (share := len(worse) / len(misses)) < (_FEW_WRONG if shares is None else _RARE):
         return False
     # Once those rows are passed over the model grows sure, and the signs below are gone.
     return state["mode"] == "doubting" or bool(
         0.4 * share < easy < 2.5 * share  # no model is surer than its labels are right
         and share > 0.15 * misses.mean()  # they explain a fair part of all that it misses
         and np.median(worse) > np.quantile(state["opening"], 0.9)  # training made them worse
+        and wrong_labels.beyond_rarity(state, even, excess)
     )
+
+
+def _memorising(state: Rows, misses: np.ndarray) -> float:
+    """The lowest rate to allow, over the mean. It grows as a long run fits its hardest rows.
+
+    More turns for those rows then only overfit, and the classes with few rows lose the most.
+    """
+    errors, epochs = float(np.mean(misses > 0.5)) + _RARE / 2, float(state["visits"].mean())
+    if epochs < 1.5 or not state["early_errors"]:
+        state["early_errors"] = errors
+    done = min(state.step / state.steps, 1) if state.steps else 0.5
+    return (epochs / done / _LONG_RUN) ** 3 * (state["early_errors"] / errors - 1)
 
 
 def _reach(miss: np.ndarray) -> np.ndarray:
@@ -161,18 +201,11 @@ def _reach(miss: np.ndarray) -> np.ndarray:
     return np.clip((1 - miss) / _REACH, 1 / _LEAD, 1)
 
 
-def _trust(state: Rows) -> np.ndarray:
-    """A factor for each row's rate, which falls quickly once its loss passes that of chance."""
-    chance = _chance(state) or 0.0
-    above = state["loss"].astype(np.float32) - np.float32(chance - 0.1)
-    least = _SUSPECTS_SHARE / _LEAD / np.mean(above > _MARGIN)
-    trust = np.maximum(np.exp(-3 * np.maximum(above, 0)), np.float32(least))
-    return np.maximum(trust, _in_unlearnt_group(state, chance) / np.float32(_LEAD))
-
-
-def _in_unlearnt_group(state: Rows, chance: float) -> np.ndarray:
-    """Whether most of a row's group does worse than chance: a rare class, and not wrong labels."""
-    if state.labels is None:
-        return np.zeros(state.size, bool)
-    worse = np.bincount(state.labels, state["loss"] > chance + _MARGIN)
-    return (worse > 0.6 * np.bincount(state.labels))[state.labels]
+def _trust(state: Rows, shares: np.ndarray | None) -> np.ndarray:
+    """A factor for each row's rate, which falls quickly once its loss passes that of a guess."""
+    even = wrong_labels.chance(state) or 0.0
+    excess = wrong_labels.excess(state, even, shares)
+    least = _SUSPECTS_SHARE / _LEAD / np.mean(excess > MARGIN - 0.1)
+    trust = np.maximum(np.exp(-3 * np.maximum(state["loss"] - np.float32(even - 0.1), 0)), least)
+    # A rare class's row that beats a guess by the class's share keeps a plain rate.
+    return np.maximum(trust, (excess < MARGIN) / np.float32(_LEAD), dtype=np.float32)

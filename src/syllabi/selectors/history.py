@@ -31,13 +31,16 @@ class Shuffle(Selector, Options):
 class InfoBatch(Selector, Options):
     """Drops a random share of the rows whose loss is below the mean, and weights up the rest.
 
-    From Qin et al. (2024). Rounds that begin after `until` of the planned steps keep every row.
+    From Qin et al. (2024). After `until` of the planned steps, it keeps every row.
     """
 
     prune: Annotated[float, Option("the share of easy rows to drop", at_least=0, at_most=0.99)] = (
         0.5
     )
     until: Annotated[float, Option("the share of steps that prune", above=0, at_most=1)] = 0.875
+
+    rule_version = 2
+    traits = Traits(prefers_spread=True)
 
     @property
     def needs_plan(self) -> bool:
@@ -63,19 +66,19 @@ class InfoBatch(Selector, Options):
         return np.where(easy[rows], 1 / kept, 1)
 
     def explain(self, state: Rows) -> str:
-        if self._annealing(state):
-            return "The run is nearly over, so each new round keeps every row."
+        if self.interrupts(state):
+            return "The run is nearly over, so it keeps every row."
         return f"Each round drops {self.prune:.0%} of the rows whose loss is below the mean."
 
     def reasons(self, state: Rows) -> dict[str, np.ndarray]:
         return {"easier than the mean": np.ones(state.size, bool)}
 
-    def _annealing(self, state: Rows) -> bool:
-        return state.steps is not None and state.step >= self.until * state.steps
+    def interrupts(self, state: Rows) -> bool:
+        return self.until < 1 and _is_past(self.until, state)
 
     def _easy(self, state: Rows) -> np.ndarray:
         loss = state["loss"]
-        return (loss < np.float32(loss.mean(dtype=np.float64))) & (not self._annealing(state))
+        return (loss < np.float32(loss.mean(dtype=np.float64))) & (not self.interrupts(state))
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class LossProportional(Selector, Options):
 
     uniform: Annotated[float, Option("the share spread evenly", at_least=0, at_most=1)] = 0.1
     weighted: Annotated[bool, Option("whether weights undo the bias")] = True
+
+    traits = Traits(prefers_spread=True)
 
     def rates(self, state: Rows) -> ArrayLike:
         loss = _filled(state["loss"]).clip(min=1e-6)
@@ -109,6 +114,7 @@ class SelfPaced(Selector, Options):
     until: Annotated[float, Option("when all are admitted", above=0, at_most=1)] = 0.75
     soft: Annotated[bool, Option("whether rates fall as the loss nears the limit")] = False
 
+    rule_version = 2
     needs_plan = True
 
     def rates(self, state: Rows) -> ArrayLike:
@@ -124,9 +130,18 @@ class SelfPaced(Selector, Options):
     def reasons(self, state: Rows) -> dict[str, np.ndarray]:
         return {"too hard as yet": np.ones(state.size, bool)}
 
+    def interrupts(self, state: Rows) -> bool:
+        return _is_past(self.until, state)
+
     def _share(self, state: Rows) -> float:
-        progress = state.step / (self.until * (state.steps or 1))
-        return min(1, self.first + (1 - self.first) * progress)
+        if self.interrupts(state):
+            return 1
+        return self.first + (1 - self.first) * state.step / (self.until * (state.steps or 1))
+
+
+def _is_past(share: float, state: Rows) -> bool:
+    """Whether any part of the coming step lies beyond this share of the plan."""
+    return state.steps is not None and state.step + 1 > round(share * state.steps, 6)
 
 
 def _filled(loss: np.ndarray) -> np.ndarray:

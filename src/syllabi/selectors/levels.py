@@ -6,6 +6,7 @@ feedback take time in proportion to the buffer, however many levels there are.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
@@ -21,6 +22,11 @@ Buffer = Annotated[int, Option("the most levels kept for replay", at_least=1)]
 
 _LOST_AFTER = 2_000  # levels drawn, after which a replay that is still out is taken to be lost
 _MEAN_OVER = 50  # new levels, for the success to expect of the next
+_ALIKE = 0.02  # a partial success this near the last is the same result again
+_FIXED_WORTH = 0.02  # the share of its worth that is left to a level whose result never changes
+
+Columns = dict[str, np.ndarray]
+Before = Callable[[str, float], np.ndarray]  # a column's values for some levels, given a default
 
 
 class _Replay(Selector):
@@ -54,12 +60,16 @@ class _Replay(Selector):
 
     def observe(self, state: Rows, rows: np.ndarray, losses: np.ndarray) -> None:
         _, known, places = np.intersect1d(rows, state["level"], True, return_indices=True)
-        before, last = np.full(len(rows), np.nan), np.full(len(rows), state["drawn"] - 1)
-        before[known], last[known] = state["value"][places], state["last"][places]
-        values = self._updated(state, before, losses)
-        heard = {"level": rows, "value": values, "last": last, "out": np.zeros(len(rows), bool)}
+
+        def before(key: str, otherwise: float) -> np.ndarray:
+            column = np.full(len(rows), otherwise)
+            column[known] = state[key][places]
+            return column
+
+        heard = {"level": rows, "last": before("last", state["drawn"] - 1)}
+        heard |= {"out": np.zeros(len(rows), bool)} | self._updated(state, before, losses)
         joined = {key: np.append(np.delete(state[key], places), new) for key, new in heard.items()}
-        best = np.argsort(-self._worth(joined["value"]), kind="stable")[: self.buffer]
+        best = np.argsort(-self._worth(state, joined), kind="stable")[: self.buffer]
         state.update({key: column[best] for key, column in joined.items()})
 
     def explain(self, state: Rows) -> str:
@@ -76,15 +86,15 @@ class _Replay(Selector):
         return {
             "share_replayed": state["replayed"] / max(state["drawn"], 1),
             "levels_in_buffer": float(held),
-            "mean_worth": float(self._worth(state["value"]).sum() / max(held, 1)),
+            "mean_worth": float(self._worth(state, state).sum() / max(held, 1)),
         }
 
     @abstractmethod
-    def _updated(self, state: Rows, before: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        """Levels' values after an episode each. `before` is NaN for those outside the buffer."""
+    def _updated(self, state: Rows, before: Before, losses: np.ndarray) -> Columns:
+        """Levels' `value`, and any columns of the rule's own, after an episode each."""
 
     @abstractmethod
-    def _worth(self, values: np.ndarray) -> np.ndarray:
+    def _worth(self, state: Rows, buffer: Columns) -> np.ndarray:
         """What the buffer is sorted by."""
 
     @abstractmethod
@@ -114,11 +124,11 @@ class LevelReplay(_Replay, Options):
     needs = Needs(training=("abs_advantage",))
     traits = Traits(replays=True, metrics=("abs_advantage",))
 
-    def _updated(self, state: Rows, before: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        return losses
+    def _updated(self, state: Rows, before: Before, losses: np.ndarray) -> Columns:
+        return {"value": losses}
 
-    def _worth(self, values: np.ndarray) -> np.ndarray:
-        return values
+    def _worth(self, state: Rows, buffer: Columns) -> np.ndarray:
+        return buffer["value"]
 
     def _replayed(self, state: Rows, places: np.ndarray, count: int) -> np.ndarray:
         stale = state.rng.binomial(count, self.staleness)
@@ -136,6 +146,8 @@ class LearnableLevels(_Replay, Options):
     A level with a `success` rate `q` is worth `q * (1 - q)`, as in Sampling for Learnability
     (Rutherford et al., 2024). That method plays extra episodes to measure `q`, and this one plays
     none: `q` starts at the recent success of new levels, and moves by `alpha` towards each result.
+    A fixed partial credit teaches nothing, so a level's worth fades while it repeats one. Where the
+    `spread` of a group's rewards is given, as in GRPO, its running mean is the worth.
 
     A share `replay` of the draws comes from the `buffer` best levels, in proportion to worth, and
     the rest are new. A level is not replayed while an earlier replay awaits its result.
@@ -147,26 +159,33 @@ class LearnableLevels(_Replay, Options):
     buffer: Buffer = 100
 
     needs = Needs(training=("success",))
-    traits = Traits(replays=True, metrics=("success",))
+    rule_version = 2
+    traits = Traits(replays=True, metrics=("success",), prefers_spread=True)
 
     def start(self, state: Rows) -> None:
         super().start(state)
-        state.update(expected=0.5, tried=0)
+        state.update(expected=0.5, tried=0, varies=False, latest=np.empty(0), variety=np.empty(0))
 
-    def _updated(self, state: Rows, before: np.ndarray, losses: np.ndarray) -> np.ndarray:
-        success, new = 1 - losses.astype(float), np.isnan(before)
-        before = np.where(new, state["expected"], before)
+    def _updated(self, state: Rows, before: Before, losses: np.ndarray) -> Columns:
+        results = losses.astype(float) if state.metric == "spread" else 1 - losses.astype(float)
+        new, means = np.isnan(before("value", np.nan)), before("value", state["expected"])
         if count := int(new.sum()):
             state["tried"] += count
             weight = min(1, count / min(state["tried"], _MEAN_OVER))
-            state["expected"] += weight * (float(success[new].mean()) - state["expected"])
-        return before + self.alpha * (success - before)
+            state["expected"] += weight * (float(results[new].mean()) - state["expected"])
+        change = np.abs(results - before("latest", np.nan))
+        state["varies"] |= bool((change >= _ALIKE).any())  # if none does, they are exact rates
+        again = (change < _ALIKE) & (results % 1 > 0) & state["varies"]
+        faded = np.maximum(before("variety", 1.0) * (1 - self.alpha) ** 2, _FIXED_WORTH)
+        values = means + self.alpha * (results - means)
+        return {"value": values, "latest": results, "variety": np.where(again, faded, 1)}
 
-    def _worth(self, values: np.ndarray) -> np.ndarray:
-        return values * (1 - values)
+    def _worth(self, state: Rows, buffer: Columns) -> np.ndarray:
+        values = buffer["value"]
+        return values if state.metric == "spread" else values * (1 - values) * buffer["variety"]
 
     def _replayed(self, state: Rows, places: np.ndarray, count: int) -> np.ndarray:
-        worth = self._worth(state["value"][places])
+        worth = self._worth(state, state)[places]
         return places[worth > 0][_sample(state, np.log(worth[worth > 0]), count)]
 
 

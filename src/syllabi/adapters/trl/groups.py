@@ -11,9 +11,9 @@ from syllabi.adapters._shared.ledger import Ledger
 from syllabi.core.errors import InputError
 from syllabi.data.feeds import Entry, Feed
 
-METRICS = frozenset({"reward", "reward_variance", "abs_advantage", "cost"})
+METRICS = frozenset({"reward", "reward_variance", "spread", "abs_advantage", "cost"})
 
-_LEAST_SPREAD = 1e-4  # as in TRL's own advantages
+_ROUNDING = 2e-7  # relative, as the host holds rewards in float32
 
 Metrics = dict[str, float]
 
@@ -155,8 +155,6 @@ def _group_metrics(rewards: np.ndarray) -> Metrics:
     if not scored.size:
         return {}
     mean, variance = scored.mean(), scored.var()
-    return {
-        "reward": mean,
-        "reward_variance": variance,
-        "abs_advantage": np.abs(scored - mean).mean() / (np.sqrt(variance) + _LEAST_SPREAD),
-    }
+    alike = np.sqrt(variance) <= _ROUNDING * abs(mean)
+    spread = 0.0 if alike else np.abs(scored - mean).mean() / np.sqrt(variance)
+    return {"reward": mean, "reward_variance": variance, "spread": spread, "abs_advantage": spread}

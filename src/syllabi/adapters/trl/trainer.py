@@ -19,18 +19,18 @@ from syllabi.data.feeds import Feed
 from syllabi.data.rows import PerRow
 
 _GIVE_SUCCESS = "Say what counts as success, with success=."
-_USE_REWARDS = "Use a syllabus that learns from rewards, such as Learnability('abs_advantage')."
+_USE_REWARDS = "Use a syllabus that learns from rewards, such as Learnability()."
 
 
 class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
     """A `GRPOTrainer` that chooses its prompts, and feeds each group's rewards back.
 
-    `curriculum` is a `Selection`, which picks among the prompts by their `success`, or a
-    `Curriculum`, which draws a task for each prompt.
+    `curriculum` is a `Selection`, which picks among the prompts, or a `Curriculum`, which draws a
+    task for each prompt. Both learn from the spread of each group's total reward, on any scale.
     `task_of` gives each prompt's task: a column's name, a function of the row, or a list.
     `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
-    `success` is the name of a reward function, or a function of a completion's total reward. It
-    must come to a number from 0 to 1. All other arguments are the host's.
+    `success`, for gates and logs, is the name of a reward function or a function of a completion's
+    total reward. It must come to a number from 0 to 1. All other arguments are the host's.
 
     `train_dataset` may be a `Mixture` of datasets, in the place of `curriculum` and `task_of`. Its
     shares count prompts. `strict=False` lets a run resume after a change of data or options.
@@ -119,7 +119,8 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         if (outside := successes[(successes < 0) | (successes > 1)]).size:
             raise InputError(
                 f"A completion's success must be from 0 to 1; got {outside[0]:g}. Give a function "
-                "of the reward, like success=lambda reward: reward >= 1."
+                "of the reward, like success=lambda reward: reward >= 1. Rules that go by the "
+                "spread of rewards, as AutoSelect and Learnability do, need no success at all."
             )
         return successes
 

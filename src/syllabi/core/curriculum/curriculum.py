@@ -149,7 +149,7 @@ class Curriculum(Chooser):
         out. Those that the syllabus does not need are never read, so they cause no wait on a GPU.
         """
         self._check_open(draw, (Draw, DealtDraw))
-        if names := self.needs.training:
+        if names := self.reads(metrics):
             if isinstance(draw, MixedDraw | DealtDraw):
                 raise InputError("A mixed draw has a value for each task. Use observe_mixed().")
             index = self.tasks.index(draw.task)

@@ -4,7 +4,7 @@ from typing import Any
 
 from syllabi.core.migrations.format import Format, Stored
 from syllabi.core.migrations.rules import add_later_options
-from syllabi.core.migrations.states import CURRICULUM
+from syllabi.core.migrations.states import CURRICULUM, selection_to_spread
 
 
 def _ledger_to_2(saved: Stored) -> None:
@@ -27,6 +27,8 @@ def _ledger_to_3(saved: Stored) -> None:
         saved.setdefault("data", {}).pop("$version", None)
     if key == "groups" and "taken" in saved:
         saved["data"].setdefault("mixed", False)
+    if key == "groups" and "selector" in saved["curriculum"]:
+        selection_to_spread(saved["curriculum"])
 
 
 def _entry(saved: Stored, key: str, number: int, what: Any, how: Any, seed: int, *rest: Any) -> Any:

@@ -1,10 +1,16 @@
 """The states of curricula, selections and ranges."""
 
+import base64
 import math
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from syllabi.core.migrations.format import Format, Stored
 from syllabi.core.migrations.rules import add_later_options
+
+_BY_SPREAD = "AutoSelect", "InfoBatch", "LearnableLevels", "LossProportional"
 
 
 def _curriculum_to_2(saved: Stored) -> None:
@@ -20,6 +26,15 @@ def _curriculum_to_2(saved: Stored) -> None:
     add_later_options(saved["syllabus"])
     if {"means", "records", "on_trial"} <= state.keys():
         _auto_to_2(state, count)
+    for own in (state, *state.values()):  # each of `Phases` has a state within
+        if isinstance(own, dict) and own.keys() == {"means"} and "$array" in own["means"]:
+            _learnability_to_2(own, count)
+
+
+def _learnability_to_2(state: Stored, count: int) -> None:
+    """No result has been repeated as yet."""
+    unknown, ones = (state["means"] | {"$array": [x] * count} for x in ({"$float": "nan"}, 1.0))
+    state.update(latest=unknown, variety=ones, varies=False, by_spread=False)
 
 
 def _auto_to_2(state: Stored, count: int) -> None:
@@ -35,9 +50,28 @@ def _auto_to_2(state: Stored, count: int) -> None:
 
 
 def _selection_to_2(saved: Stored) -> None:
-    """Labels were not kept."""
+    """Labels were not kept, nor what some selectors now remember."""
     saved["selector"] = _without_versions(saved["selector"])
     saved["labels"] = {"checksum": None, "learned": None}
+    if "opening" in saved["state"]:  # AutoSelect, or a class of its
+        saved["state"]["early_errors"] = 0.0
+    if {"expected", "tried"} <= saved["state"].keys():  # LearnableLevels
+        values = saved["state"]["value"]
+        saved["state"].update(latest=values, variety=_mapped(values, np.ones_like), varies=False)
+
+
+def selection_to_spread(saved: Stored) -> None:
+    """GRPO told every selector of success. Some now hear of spread, which success implies."""
+    state, kind = saved["state"], saved["selector"].get("type")
+    key = {"AutoSelect": "miss", "LearnableLevels": "value"}.get(kind, "loss")
+    if saved["metric"] and kind in _BY_SPREAD:
+        saved["metric"] = "spread"
+        state[key] = _mapped(state[key], lambda q: np.where(q > 1, q, 2 * abs(q - q * q) ** 0.5))
+
+
+def _mapped(packed: Stored, change: Callable[[np.ndarray], np.ndarray]) -> Stored:
+    values = change(np.frombuffer(base64.b64decode(packed["$bytes"]), packed["dtype"]))
+    return packed | {"$bytes": base64.b64encode(values.astype(packed["dtype"]).tobytes()).decode()}
 
 
 def _without_versions(description: Any) -> Any:

@@ -32,6 +32,9 @@ class Rounds:
 
     def take(self, n: int, selector: Selector, state: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The next n distinct rows and their weights, from a new round if this one runs out."""
+        is_plain = len(self.rows) == state.size and self.weights is None
+        if not is_plain and selector.interrupts(state):
+            self.begin(n, selector, state)
         rows, weights = self._next(n)
         if len(rows) == n:
             self.used += n

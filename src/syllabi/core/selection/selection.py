@@ -139,10 +139,10 @@ class Selection(Chooser):
     def observe(self, pick: Pick, /, *, where: Any = None, **metrics: Any) -> None:
         """Give feedback on `pick`, once. It may come late or out of order.
 
-        Give `loss`, before any weights, or else `success` from 0 to 1: one value a row, as an
-        array or a tensor. Rules for levels take only the metric in `needs`. Rows that the mask
-        `where` leaves out are neither checked nor learnt from. Other metrics are ignored.
-        Feedback that is refused changes nothing.
+        Give `loss`, before any weights, or the `spread` of a row's rewards, or else `success` from
+        0 to 1: one value a row, as an array or a tensor. Rules for levels take no `loss`. Rows
+        that the mask `where` leaves out are neither checked nor learnt from. Other metrics are
+        ignored. Feedback that is refused changes nothing.
         """
         self._check_open(pick, Pick)
         if missing := self.lacks(metrics):
@@ -151,7 +151,8 @@ class Selection(Chooser):
                 f"{listing(map(repr, metrics), 10) or 'no metrics'}."
             )
         state = self._state
-        for name in [name for name in self.selector.traits.metrics if name in metrics][:1]:
+        names = self.selector.traits.preferred(self.selector.traits.metrics, metrics)
+        for name in [name for name in names if name in metrics][:1]:
             rows, losses = self._losses(pick.rows, name, metrics[name], where)
             if pick.labels is not None and self._labels is None:
                 state.labels = groups.learned(state.labels, self.size, pick.rows, pick.labels)
@@ -240,6 +241,7 @@ class Selection(Chooser):
 
     def reads(self, offered: Collection[str]) -> tuple[str, ...]:
         names = self.selector.traits.metrics if self.needs.training else ()
+        names = self.selector.traits.preferred(names, offered)
         return next(((name,) for name in names if name in offered), ())
 
     def hear(self, choice: Any, values: Mapping[str, Any]) -> Heard:
@@ -312,6 +314,10 @@ class Selection(Chooser):
             raise InputError(
                 f"{call} abs_advantage={values.min():g}. Take the absolute value of each step's "
                 "advantage, and then the mean over the episode."
+            )
+        if name == "spread" and (values < 0).any():
+            raise InputError(
+                f"{call} spread={values.min():g}. Give each row's standard deviation of rewards."
             )
         if name != "success":
             return rows, values

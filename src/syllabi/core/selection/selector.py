@@ -79,6 +79,10 @@ class Selector(Rule, ABC):
         """The weights of a new round's `rows`, given all the rates. None leaves them at 1."""
         return None
 
+    def interrupts(self, state: Rows) -> bool:
+        """Whether to plan a new round before this pick. A plain shuffle is never cut short."""
+        return False
+
     def choose(self, state: Rows, n: int, take: Take, score: Score) -> np.ndarray:
         """If the rule `scores`: n distinct rows. `take(k)` gives the round's next k candidates."""
         raise NotImplementedError(f"{type(self).__name__} sets `scores`, so it needs choose().")

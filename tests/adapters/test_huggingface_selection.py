@@ -100,14 +100,14 @@ def step(folder, case, model, rows, selection=None):
 def test_each_rows_loss_is_found_and_weighted_and_weights_of_one_change_nothing(tmp_path, case):
     build, row_of, collate, more = CASES[case]
     model, rows = build(), [row_of(row) for row in sequences()]
-    even, uneven, bare = (sy.Selection(30, Weigher(spread)) for spread in (0, 1, 1))
+    even, uneven, bare = (sy.Selection(30, Weigher(spread), seed=0) for spread in (0, 1, 1))
     pick = bare.sample(6)
     picked = [rows[row] for row in pick.rows]
     close = partial(torch.testing.assert_close, rtol=0.05 if "bf16" in more else 1e-3, atol=1e-5)
 
     plain, plain_loss, plain_passes = step(tmp_path, case, model, picked)
     gradient, loss, passes = step(tmp_path, case, model, rows, even)
-    close(gradient, plain)
+    assert torch.equal(gradient, plain)
     assert (loss, passes) == (pytest.approx(plain_loss), plain_passes)
 
     alone = collate if collate is PADDING else toys.collate

@@ -29,7 +29,7 @@ def sft(folder, syllabus, args=(), **options):
         toys.gpt(),
         args=SFTConfig(str(folder), **toys.QUIET | defaults | dict(args)),
         processing_class=toys.TOKENIZER,
-        curriculum=sy.Curriculum(LEVELS, syllabus),
+        curriculum=sy.Curriculum(LEVELS, syllabus, seed=0),
         **{"train_dataset": data, "eval_dataset": data, "task_of": "level"} | options,
     )
 

@@ -30,6 +30,10 @@ def by_token(logits, labels, **options):
     return functional.cross_entropy(logits.transpose(1, 2), labels, reduction="none", **options)
 
 
+def time_first(logits, labels):
+    return flattened(logits.transpose(0, 1).contiguous(), labels.T.contiguous())
+
+
 def squares(logits, labels):
     return logits.square().mean((1, 2))
 
@@ -41,6 +45,7 @@ def tokens(labels):
 # What training_step returns, and each row's part of that loss.
 CASES = {
     "flattened": (flattened, lambda x, y: by_token(x, y).sum(1) / tokens(y).sum()),
+    "time first": (time_first, lambda x, y: by_token(x, y).sum(1) / tokens(y).sum()),
     "summed": (
         lambda x, y: {"loss": flattened(x, y, reduction="sum"), "cost": 2},
         lambda x, y: by_token(x, y).sum(1),
@@ -129,15 +134,9 @@ def test_figures_reach_the_logger_and_the_run_is_recorded(tmp_path):
     assert run.curves["multi"].tolist() == [np.mean(range(12))] * 2
 
 
-def time_first(logits, labels):
-    return flattened(logits.transpose(0, 1).contiguous(), labels.T.contiguous())
-
-
-def labelled_only(logits, labels):
-    return functional.cross_entropy(logits[labels >= 0], labels[labels >= 0])
-
-
-@pytest.mark.parametrize("loss_of", [time_first, labelled_only, lambda x, y: x.square().mean()])
+@pytest.mark.parametrize(
+    "loss_of", [lambda x, y: x.square().mean(), lambda x, y: flattened(x, y) + x.square().mean()]
+)
 def test_a_loss_that_cannot_be_traced_to_rows_is_refused_unless_none_is_needed(loss_of):
     module = Tagger(loss_of)
     with pytest.raises(sy.InputError, match="Return one loss a row"):
@@ -152,8 +151,10 @@ def test_a_selector_that_scores_candidates_asks_for_loss_of():
 
 
 @pytest.mark.slow
-def test_a_compiled_module_trains_to_the_same_weights():
-    plain, compiled = Tagger(flattened), Tagger(flattened)
+@pytest.mark.parametrize("case", ["flattened", "two terms"])
+def test_a_compiled_module_trains_to_the_same_weights(case):
+    torch.compiler.reset()
+    plain, compiled = Tagger(CASES[case][0]), Tagger(CASES[case][0])
     select(Weigher(), plain)
     select(Weigher(), torch.compile(compiled, backend="aot_eager"))
     torch.testing.assert_close(compiled.state_dict(), plain.state_dict())

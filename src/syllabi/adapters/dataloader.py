@@ -11,7 +11,7 @@ import torch
 from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
-from syllabi.adapters._watching.terms import Terms, no_row_losses, owners_of_tokens
+from syllabi.adapters._watching.reading import Reader
 from syllabi.adapters.recording import Recorder
 from syllabi.core.chooser import PATIENCE
 from syllabi.core.curriculum import Curriculum
@@ -24,6 +24,7 @@ from syllabi.data.rows import PerRow
 __all__ = ["CurriculumLoader"]
 
 _MOST_UNHEARD = 50  # steps, by when a rule must have had some feedback
+_CURE = "Leave observing() out, and call observe(draw, loss=...) with one loss a row."
 
 
 class CurriculumLoader:
@@ -92,6 +93,8 @@ class CurriculumLoader:
         self._strict = strict
         self._pass_began = self._iterators = 0
         self._met_plan = False
+        self._reader = Reader(feed.chooser.rule, _CURE, self._batches.one_row)
+        self._latest: dict[int, Any] = {}  # the batch as it was collated, by its choice's id
         self._put_off: list[tuple[Choice, dict[str, Any]]] = []
 
     def __len__(self) -> int:
@@ -118,6 +121,7 @@ class CurriculumLoader:
         for batch in batches.stream(self._steps_left(), seed_sparingly=True):
             choice = batches.advance()
             self._met_plan = ledger.steps_done == self.curriculum.steps
+            self._latest = {choice.id: batch}
             yield choice, _on_device(batch)
             if mine != self._iterators:
                 raise InputError(
@@ -145,30 +149,26 @@ class CurriculumLoader:
             with loader.observing(draw):
                 loss = model(**batch).loss
 
-        The loss must come from one of PyTorch's own functions, such as `cross_entropy`. A pick's
-        weights are applied to its gradient. Give the `batch` too if its rows lie end to end.
+        The loss must be made from PyTorch's own functions, such as `cross_entropy`, and finished
+        inside the block. A pick's weights are applied to its gradient. Give the `batch` only if
+        your loop has itself put the rows end to end.
         """
-        if "loss" in self.curriculum.needs.training:
-            lengths = draw.by_row().get("amounts")
-            weights = draw.by_row().get("weights", np.ones(draw.width or self.batch_size))
-            terms = Terms(weights, owners_of_tokens(batch, len(weights), lengths))
-            with terms:
+        known = draw.by_row()
+        weights = known.get("weights", np.ones(draw.width or self.batch_size))
+        if "loss" in self.curriculum.needs.training or (weights != 1).any():
+            batch = self._latest.get(draw.id) if batch is None else batch
+            with self._reader.terms(weights, batch, known.get("amounts")) as terms:
                 yield
-            if (losses := terms.total()) is None:
-                cure = "Call observe(draw, loss=...) with one loss a row."
-                raise no_row_losses(self.curriculum.rule, terms, cure)
-            metrics["loss"] = losses
+            losses = self._reader.read_block(terms)
+            self._observe_losses(draw, losses if draw.width else losses.nanmean(), metrics)
         else:
             yield
-        self.observe(draw, **metrics)
+            self.observe(draw, **metrics)
 
     def weighted_loss(self, pick: Choice, losses: torch.Tensor, /, **metrics: Any) -> torch.Tensor:
         """Observe each row's loss, and return their mean under the pick's weights, to train on."""
         weighted = pick.weighted(losses)
-        if losses.is_cpu or self._ledger.ranks.size > 1:
-            self.observe(pick, loss=losses, **metrics)
-        else:  # a copy now would leave the device idle until the backward pass is launched
-            self._put_off.append((pick, metrics | {"loss": losses.detach().clone()}))
+        self._observe_losses(pick, losses, metrics)
         return weighted
 
     def report(self, scores: Mapping[Any, Any]) -> None:
@@ -228,6 +228,12 @@ class CurriculumLoader:
         if plan and (self._pass_began < plan or self._pass_began == done):
             end, self._met_plan = max(done, min(end, plan)), done >= plan
         return end - done
+
+    def _observe_losses(self, choice: Choice, losses: torch.Tensor, metrics: Any) -> None:
+        if losses.is_cpu or self._ledger.ranks.size > 1:
+            self.observe(choice, **metrics | {"loss": losses})
+        else:  # a copy now would leave the device idle until the backward pass is launched
+            self._put_off.append((choice, metrics | {"loss": losses.detach().clone()}))
 
     def _catch_up(self) -> None:
         while self._put_off:

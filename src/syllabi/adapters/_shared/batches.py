@@ -48,6 +48,7 @@ class Batches:
         self.micro_batches = 1
         self.score: Callable[[Any, int], Any] | None = None
         self._labels: deque[Any] = deque()  # of the batches that are out, and not yet trained on
+        self._some_rows: list[Any] = [0]
         feed.fetcher = Fetcher(feed.dataset, collate_fn, num_workers, options)
         ledger.feed = feed
         self._shape()
@@ -121,6 +122,10 @@ class Batches:
         orders = self._share((choice.seed, self.feed.rows_of(whole, self._step), None))
         return list(map(self.feed.fetcher.one, orders))
 
+    def one_row(self) -> Any:
+        """A batch of a single row, whose shapes show where the collator puts the rows."""
+        return self.feed.fetcher.one((0, self._some_rows[:1], None))
+
     @property
     def _oldest(self) -> Any:
         return next(iter(self.ledger.in_flight.values())).choice
@@ -140,6 +145,7 @@ class Batches:
         entries = itertools.chain(list(self.ledger.in_flight.values()), iter(self._choose, None))
         for entry in itertools.islice(entries, steps):
             seed, rows, group = self.feed.deal(entry, self._step)
+            self._some_rows = rows
             yield from self._share((seed, rows, group if seed_sparingly else None))
 
     def _choose(self) -> Entry | None:

@@ -1,5 +1,6 @@
 """The extra forward passes and norms that some syllabuses need around an optimiser step."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args
@@ -8,10 +9,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from syllabi.adapters._shared.batches import Batches
-from syllabi.adapters._shared.ranks import numbers
+from syllabi.adapters._watching.terms import LOSSES, arguments
 from syllabi.core.draws import Draw
 from syllabi.core.errors import InputError
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS, ExtraMeasures
+from syllabi.core.values import on_host
 from syllabi.data import generators
 from syllabi.data.undisturbed import undisturbed
 
@@ -19,7 +21,6 @@ Dropout = Literal["matched", "off"]
 DROPOUTS = get_args(Dropout)
 
 SUPPLIED = FROM_LOSS | FROM_WEIGHTS
-OVERFLOW = "the gradient overflowed in float16"
 
 _HALVES = (torch.float16, torch.bfloat16)
 _REDUCTIONS = ("mean", "sum", "nanmean", "nansum")
@@ -28,9 +29,8 @@ _REDUCTIONS = ("mean", "sum", "nanmean", "nansum")
 class ExtraPasses:
     """Measures those of `SUPPLIED` that the curriculum needs. Training is not disturbed.
 
-        passes.before_step()                       # just before the step's first forward pass
-        metrics = passes.after_step(loss=loss)     # after the optimiser, before advance()
-        ledger.observe(source.advance(), **metrics)
+        passes.before_step()             # just before the step's first forward pass
+        passes.end_step({"loss": loss})  # after the optimiser: this observes the step
 
     `loss_of(micro_batches)` is the step's loss on this rank, from a list of batches on the CPU;
     it runs without gradients, and for a mixed draw it gives each row's loss.
@@ -78,22 +78,29 @@ class ExtraPasses:
         if self._paired and (self._widens or not self._matched):
             self._before["loss"] = self._loss(draw)
 
-    def after_step(self, **metrics: Any) -> dict[str, Any]:
-        """The step's own `metrics`, with the extra ones and their `forward_cost` added."""
-        if self._unchecked:
-            self._unchecked = not all(self._ranks.gather(lambda: self._check_replay(metrics)))
-        found = metrics | self._before | self._measures.after_step(self._source.current)
-        if self._cost_of:
-            return found | {"forward_cost": sum(self._costs)}
-        # forward_cost is summed over the ranks, and so is cost where it is given.
-        cost = metrics.get("cost", 1 / self._ranks.size)
-        return found | {"forward_cost": len(self._costs) * cost}
+    def end_step(self, metrics: dict[str, Any], overflowed: Any = False) -> None:
+        """Observe the step's own `metrics` and the extra ones, unless its gradient `overflowed`."""
+        source, ledger = self._source, self._source.ledger
+        needed = set(ledger.chooser.needs.training)
+        if needed - {"loss"}:
+            if self._unchecked:
+                self._unchecked = not all(self._ranks.gather(lambda: self._check_replay(metrics)))
+            metrics = metrics | self._before | self._measures.after_step(source.current)
+            # forward_cost is summed over the ranks, and so is cost where it is given.
+            each = 1 if self._cost_of else metrics.get("cost", 1 / self._ranks.size)
+            metrics["forward_cost"] = sum(self._costs) * each
+        if needed - ({"loss"} if source.by_row else set()):
+            metrics = dict(on_host(metrics | {"overflowed": overflowed}))
+            if metrics.pop("overflowed"):
+                cost = {"cost": metrics["cost"]} if "cost" in metrics else {}
+                reason = "the gradient overflowed in float16"
+                return ledger.observe_nothing(source.advance(), reason, **cost)
+        return ledger.observe(source.advance(), **metrics)
 
-    def _loss(self, draw: Draw) -> Any:
+    def _loss(self, draw: Draw) -> torch.Tensor:
         batches = self._source.rebuild(draw)
         self._costs.append(self._cost_of(batches) if self._cost_of else 1.0)
-        loss = self._pass(batches, _SinglePrecisionLoss() if self._widens else None)
-        return loss if self._source.by_row else float(loss)
+        return self._pass(batches, _SinglePrecisionLoss() if self._widens else None)
 
     def _pass(self, batches: list[Any], mode: TorchFunctionMode | None = None) -> torch.Tensor:
         with undisturbed(self._model), torch.no_grad():
@@ -116,11 +123,8 @@ class ExtraPasses:
 
     def _check_replay(self, metrics: dict[str, Any]) -> bool:
         """Whether the two losses could be compared. They must then agree."""
-        if self._source.by_row:
-            trained, replayed = float(metrics["loss"].nanmean()), float(self._replayed.nanmean())
-        else:
-            trained = numbers(metrics, ["loss"]).get("loss", math.nan)
-            replayed = float(self._replayed)
+        losses = metrics.get("loss", math.nan), self._replayed
+        trained, replayed = (float(torch.as_tensor(each).float().nanmean()) for each in losses)
         if not math.isfinite(trained + replayed):
             return False
         if not math.isclose(
@@ -140,10 +144,11 @@ class _SinglePrecisionLoss(TorchFunctionMode):
     was_needed = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (name := getattr(func, "__name__", "")) in LOSSES and inspect.isfunction(func):
+            args, kwargs = (), arguments(func, args, kwargs or {})
         result = func(*args, **(kwargs or {}))
         if not (isinstance(result, torch.Tensor) and result.dtype in _HALVES):
             return result
-        name = getattr(func, "__name__", "")
         is_loss = name.endswith("_loss") or "cross_entropy" in name or name == "kl_div"
         if not (is_loss or (name in _REDUCTIONS and result.ndim == 0)):
             return result
@@ -165,8 +170,8 @@ def grad_norm(optimiser: torch.optim.Optimizer, scaler: Any = None) -> torch.Ten
     weights = (each for group in optimiser.param_groups for each in group["params"])
     norm = _norm(each.grad for each in weights if each.grad is not None)
     # A fused optimiser unscales within its own step.
-    if scaler and scaler._per_optimizer_states[id(optimiser)]["stage"].name == "READY":
-        return norm / scaler.get_scale()
+    if scaler and optimiser.defaults.get("fused"):
+        return norm / scaler.scale(torch.ones_like(norm))
     return norm
 
 

@@ -1,80 +1,90 @@
-"""Gathers the losses of a step's rows over its micro-batches."""
+"""Gathers the losses of a step's rows over its micro-batches, for a host that runs the step."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from syllabi.adapters._shared.batches import Batches
-from syllabi.adapters._watching.terms import Terms, no_row_losses
+from syllabi.adapters._watching.reading import Reader
+from syllabi.adapters._watching.terms import Terms
 from syllabi.data.generators import seed_all
 from syllabi.data.undisturbed import undisturbed
 
 
 class RowLosses:
-    """Gathers the losses of a pick's or a mixed draw's rows over the micro-batches of its step.
+    """Watches the passes over a pick or a mixed draw, and scores a selection's candidates.
 
-        with row_losses.training(place) as terms:    # around each micro-batch
-            ...
+        loss = row_losses.train(place, batch, forward)    # for each micro-batch
         ledger.observe(source.advance(), loss=row_losses.of_step())
 
-    `cure` says what to change if no loss by row can be found.
+    `forward(terms)` makes the pass and returns its loss: one number, one for each row, or None if
+    it has called `backward` itself or skips the batch. `loss_of(batch, terms)` does so for a pass
+    of ours. `cure` says what to change if a loss cannot be followed.
     """
 
-    def __init__(self, source: Batches, model: torch.nn.Module, cure: str) -> None:
-        self._source, self._model, self._cure = source, model, cure
-        self._chooser = source.ledger.chooser
-        needed = self._chooser.needs.training
-        self._wanted = "loss" in needed or "loss_after" in needed or self._chooser.looks_first
-        self._step: dict[int, torch.Tensor] = {}
-        self._ever_found = self._given = False
+    def __init__(
+        self, source: Batches, model: Any, loss_of: Callable[[Any, Terms], Any], cure: str
+    ) -> None:
+        self._source, self._model, self._loss_of = source, model, loss_of
+        chooser = source.ledger.chooser
+        self._wanted = not {"loss", "loss_after"}.isdisjoint(chooser.needs.training)
+        self._reader = Reader(chooser.rule, cure, source.one_row)
+        self._step: dict[int, Tensor] = {}
+        self._given = False  # and then watching would only take time
+        source.score = self._score
 
-    @contextmanager
-    def training(self, place: int, owners: torch.Tensor | None = None) -> Iterator[Terms]:
-        """Watch the micro-batch at `place` in its step."""
-        source = self._source
-        start, size = sum(source.widths[:place]), source.widths[place]
-        weights = source.current.by_row().get("weights", np.ones(start + size))[start:][:size]
-        terms = Terms(weights, owners)
-        if not (self._wanted or (weights != 1).any()):
-            yield terms
-            return
-        with nullcontext() if self._given else terms:
-            yield terms
-        self._given |= terms.was_given  # and then watching would only take time
-        self._step[place] = self._read(terms)
+    def train(self, place: int, batch: Any, forward: Callable[[Terms | None], Any]) -> Any:
+        """The loss to train on, for the micro-batch at `place` in its step."""
+        weights, lengths = self._about(place)
+        if self._wanted or (weights != 1).any():
+            terms = self._reader.terms(weights, batch, lengths)
+            with nullcontext() if self._given else terms:
+                loss = forward(terms)
+            self._given = _is_by_row(loss, weights) and terms.give(loss)
+            if terms.trained or loss is not None:
+                self._step[place] = self._reader.read(terms, terms.trained or [loss])
+        else:
+            loss = forward(None)
+        return loss.mean() if _is_by_row(loss, weights) else loss
 
-    def of_step(self) -> torch.Tensor:
+    def of_step(self) -> Tensor:
         """The loss of each of this rank's rows in the step just made, or NaN where it had none."""
         step, self._step = self._step, {}
-        missing = (torch.full([size], math.nan) for size in self._source.widths)
-        return torch.cat([step.get(at, nans).cpu() for at, nans in enumerate(missing)])
+        some = next(iter(step.values()), torch.zeros(()))
+        sized = enumerate(self._source.widths)
+        return torch.cat(
+            [step[at] if at in step else some.new_full([n], math.nan) for at, n in sized]
+        )
 
-    def measure(
-        self, rows: int, forward: Callable[[Terms], Any], owners: torch.Tensor | None = None
-    ) -> torch.Tensor:
-        """The loss of each of the rows that `forward` takes. Call it without gradients."""
-        terms = Terms(np.ones(rows), owners)
-        with terms:
-            forward(terms)
-        return self._read(terms)
+    def of_batches(self, batches: list[Any]) -> Tensor:
+        """Each row's loss in another pass over the current choice. Call it without gradients."""
+        return torch.cat([self._measure(each, *self._about(at)) for at, each in enumerate(batches)])
 
-    def score(
-        self, rows: int, forward: Callable[[Terms], Any], owners: torch.Tensor | None = None
-    ) -> torch.Tensor:
-        """As `measure`, for a selection's candidates, in eval mode."""
+    def _score(self, batch: Any, rows: int) -> Tensor:
         with undisturbed(self._model), torch.no_grad():
-            seed_all(self._chooser.step % 2**32)
+            seed_all(self._source.ledger.chooser.step % 2**32)
             self._model.eval()
-            return self.measure(rows, forward, owners)
+            return self._measure(batch, np.ones(rows), None)
 
-    def _read(self, terms: Terms) -> torch.Tensor:
-        if (losses := terms.total()) is not None:
-            self._ever_found = True
-            return losses
-        if not (self._ever_found or terms.was_skipped):
-            raise no_row_losses(self._chooser.rule, terms, self._cure)
-        return torch.full([terms.rows], math.nan)
+    def _measure(self, batch: Any, weights: np.ndarray, lengths: Any) -> Tensor:
+        terms = self._reader.terms(np.ones_like(weights), batch, lengths)
+        with terms:
+            loss = torch.as_tensor(self._loss_of(batch, terms))
+        if _is_by_row(loss, weights):
+            terms.give(loss)
+        return self._reader.read(terms, [loss])
+
+    def _about(self, place: int) -> tuple[np.ndarray, Any]:
+        """The weights and the lengths of the rows of one micro-batch."""
+        widths, known = self._source.widths, self._source.current.by_row()
+        own = {name: each[sum(widths[:place]) :][: widths[place]] for name, each in known.items()}
+        return own.get("weights", np.ones(widths[place])), own.get("amounts")
+
+
+def _is_by_row(loss: Any, weights: np.ndarray) -> bool:
+    return isinstance(loss, Tensor) and loss.shape[:1] == weights.shape

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import transformers.trainer
 from transformers import Trainer
@@ -12,6 +13,7 @@ from transformers import Trainer
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters.huggingface.callback import CurriculumCallback, Epochs
+from syllabi.adapters.huggingface.sources import check_sources, completions_only, is_sft
 from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.huggingface.validation import Validation
 from syllabi.adapters.recording import Recorder
@@ -56,6 +58,7 @@ class TrainerBase(Trainer):
             refuse_beside_a_mixture(curriculum, task_of)
             # The host checks a real dataset, and may prepare it.
             self._sources = mixture.sources
+            check_sources(self, mixture.sources, args, kwargs)
             first = next(iter(mixture.sources.values()))
             args = tuple(first if value is mixture else value for value in args)
             kwargs = {name: first if value is mixture else value for name, value in kwargs.items()}
@@ -109,7 +112,9 @@ class TrainerBase(Trainer):
                 feed = feed_for(dataset, self._ledger.chooser, task_of, self._mixed, collate())
             self._source = self._new_source(feed)
             self._ledger.chooser.warn_after = None
-        return Epochs(self)
+        length = self._steps_per_epoch() * self.args.gradient_accumulation_steps
+        events = self._on_train_begin, self._on_epoch_begin, self._end_step
+        return Epochs(self.train_dataset, length, self._batches, self._ledger, *events)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Skip nothing: the checkpoint restores the curriculum's place."""
@@ -131,8 +136,11 @@ class TrainerBase(Trainer):
         for task in validation.unscored() if validation else ():
             ours |= self._evaluate_task(task, ignore_keys, **kwargs)
         self._eval_costs[metric_key_prefix] = 0.0
+        evaluate = partial(super().evaluate, eval_dataset, ignore_keys, metric_key_prefix, **kwargs)
+        has_entries = is_a_round and isinstance(self.eval_dataset, dict)
         with replaced(self, _evaluating=metric_key_prefix, _task_metrics=ours):
-            metrics = super().evaluate(eval_dataset, ignore_keys, metric_key_prefix, **kwargs)
+            watched = has_entries and self.args.metric_for_best_model
+            metrics = self._as_one(evaluate, watched) if watched else evaluate()
         if validation:
             self._reported_at = step
             self._ledger.report(validation.scores(metrics | ours, self._eval_costs))
@@ -154,14 +162,42 @@ class TrainerBase(Trainer):
         self.curriculum: Chooser = curriculum
         self._ledger = Ledger(curriculum, record, Ranks())
 
-    def _prepare_dataset(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        """Let TRL tokenise, cut and pack each source of a mixture by itself."""
-        prepare = super()._prepare_dataset  # type: ignore[misc]
+    def _end_step(self) -> bool:
+        self._on_optimiser_step()
+        return self._source.finished
+
+    def _as_one(self, evaluate: Callable[[], Any], watched: str) -> dict[str, float]:
+        """Tell callbacks of all the entries at once, with the mean of the `watched` metric."""
+        handler, entries = self.callback_handler, cast(dict, self.eval_dataset)
+        with replaced(handler, on_evaluate=lambda args, state, control, metrics: control):
+            metrics = evaluate()
+        name = watched.removeprefix("eval_")
+        scores = [metrics.get(f"eval_{entry}_{name}") for entry in entries]
+        if None not in scores:
+            metrics[f"eval_{name}"] = sum(scores) / len(scores)
+            self.log({f"eval_{name}": metrics[f"eval_{name}"]})
+        self.control = handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def _prepare_dataset(
+        self, dataset: Any, processor: Any, args: Any, *rest: Any, **named: Any
+    ) -> Any:
+        """Let TRL tokenise, mask, cut and pack each source of a mixture as it would alone."""
+        host = super()._prepare_dataset  # type: ignore[misc]
+
+        def prepare(rows: Any, like: Any) -> Any:
+            masks = self._mixture and is_sft(self)
+            setting = {"completion_only_loss": completions_only(args, like)} if masks else {}
+            with replaced(self, **setting):
+                return host(rows, processor, args, *rest, **named)
+
         sources, self._unprepared = self._unprepared, None  # the training data comes first
-        if not sources or dataset is not next(iter(sources.values())):
-            return prepare(dataset, *args, **kwargs)
-        self._sources = {name: prepare(each, *args, **kwargs) for name, each in sources.items()}
-        return next(iter(self._sources.values()))
+        if sources and dataset is next(iter(sources.values())):
+            self._sources = {name: prepare(each, each) for name, each in sources.items()}
+            return next(iter(self._sources.values()))
+        # Held-out rows, whose name comes last, are masked as their source is.
+        given = self._mixture.sources if self._mixture else {}
+        return prepare(dataset, next((given[k] for k in given if str(k) in rest[-1:]), dataset))
 
     def _used_columns(self, dataset: Any) -> Any:
         if is_hugging_face(dataset):

@@ -1,26 +1,36 @@
 """The loader and the callback through which the host reaches a `TrainerBase`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
+from syllabi.adapters._shared.ledger import Ledger
 from syllabi.core.errors import InputError
 
 
+@dataclass
 class Epochs:
-    """A loader for the host, which takes its length in batches from each iterator."""
+    """A loader for the host, which takes its length in batches from each iterator.
 
-    def __init__(self, trainer: Any) -> None:
-        self.trainer = trainer
-        self.dataset = trainer.train_dataset
+    It also carries the trainer's answers to the host's events, for `CurriculumCallback`.
+    """
+
+    dataset: Any
+    length: int
+    batches: Callable[[], Iterator[Any]]
+    ledger: Ledger
+    begin_training: Callable[[Any], None]  # takes the saved state, if there is one
+    begin_epoch: Callable[[], None]
+    end_step: Callable[[], bool]  # says whether the data has been used up
 
     def __len__(self) -> int:
-        return self.trainer._steps_per_epoch() * self.trainer.args.gradient_accumulation_steps
+        return self.length
 
     def __iter__(self) -> Iterator[Any]:
-        return self.trainer._batches()
+        return self.batches()
 
 
 class CurriculumCallback(TrainerCallback, ExportableState):
@@ -30,10 +40,10 @@ class CurriculumCallback(TrainerCallback, ExportableState):
     through the loader. The class's name is its key in checkpoints, and must not change.
     """
 
-    _trainer: Any = None
+    _epochs: Any = None
 
     def state(self) -> dict[str, Any]:
-        saved = self._trainer and self._trainer._ledger.state_dict()
+        saved = None if self._epochs is None else self._epochs.ledger.state_dict()
         return {"args": {}, "attributes": {}, "syllabi": saved}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -43,19 +53,17 @@ class CurriculumCallback(TrainerCallback, ExportableState):
                 f"The trainer is loading from {type(loader).__name__}, not from the curriculum. "
                 "Remove any override of get_train_dataloader."
             )
-        self._trainer = loader.trainer
-        saved = state.stateful_callbacks.get(type(self).__name__, {})
-        self._trainer._on_train_begin(saved.get("syllabi"))
+        self._epochs = loader
+        loader.begin_training(state.stateful_callbacks.get(type(self).__name__, {}).get("syllabi"))
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._trainer._on_epoch_begin()
+        self._epochs.begin_epoch()
 
     # Not on_step_end, where an earlier callback may save a just-in-time checkpoint.
     def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._trainer._on_optimiser_step()
-        if self._trainer._source.finished:  # so do as the host does at its last step
+        if self._epochs.end_step():  # so do as the host does at its last step
             control.should_training_stop = True
             control.should_save |= args.save_strategy == "steps"
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._trainer._ledger.finish()
+        self._epochs.ledger.finish()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,13 +11,12 @@ from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters._watching.extra_passes import (
     DROPOUTS,
-    OVERFLOW,
     SUPPLIED,
     Dropout,
     ExtraPasses,
 )
 from syllabi.adapters._watching.row_losses import RowLosses
-from syllabi.adapters._watching.terms import Terms, owners_of_tokens
+from syllabi.adapters._watching.terms import Terms
 from syllabi.adapters.huggingface.base import TrainerBase
 from syllabi.adapters.huggingface.row_losses import CURE, watching
 from syllabi.adapters.huggingface.unseen import unseen
@@ -29,6 +27,7 @@ from syllabi.core.options import match
 from syllabi.core.selection import Selection
 from syllabi.data.feeds import Feed
 from syllabi.data.rows import PerRow, is_hugging_face
+from syllabi.data.undisturbed import replaced
 
 
 class CurriculumTrainer(TrainerBase):
@@ -44,8 +43,8 @@ class CurriculumTrainer(TrainerBase):
     its weights are applied to the gradient.
 
     `train_dataset` may be a `Mixture`, in the place of `curriculum`, `task_of` and `mixed`. Under
-    `SFTTrainer`, each of its sources is tokenised, cut and packed by itself. In mixed steps each
-    row's loss is found, and goes to its own task.
+    `SFTTrainer`, each of its sources is prepared as it would be alone. In mixed steps each
+    row's loss is found, or `compute_loss` may return one loss a row.
 
     With `strict=False`, a run resumes although its tasks, data or options have changed. What still
     applies is kept, and a warning says what was done.
@@ -103,7 +102,10 @@ class CurriculumTrainer(TrainerBase):
                 resume()  # a schedule-free optimiser evaluates at other weights
             self._passes.before_step()
         self._step_cost += _cost([inputs])
-        with self._finding_row_losses(model, inputs):
+        compute = self.compute_loss
+        if self._row_losses:
+            compute = partial(self._compute_by_row, compute, inputs, num_items_in_batch)
+        with replaced(self, compute_loss=compute):
             loss = super().training_step(model, inputs, num_items_in_batch)
         self._losses.append(_unless_unlabelled(loss, num_items_in_batch))
         return loss
@@ -148,10 +150,9 @@ class CurriculumTrainer(TrainerBase):
         steps = math.ceil(planned / self._rows_per_step()) - self.state.global_step
         source.check_plan(steps, "Lower max_steps or num_train_epochs, or raise max_epochs.")
         model: Any = self.model_wrapped
-        loss_of = self._row_losses_of if source.by_row else self._loss_of
+        self._row_losses = RowLosses(source, model, self._forward, CURE) if source.by_row else None
+        loss_of = self._row_losses.of_batches if self._row_losses else self._loss_of
         self._passes = ExtraPasses(source, model, loss_of, dropout=self._dropout, cost_of=_cost)
-        self._row_losses = RowLosses(source, model, CURE) if source.by_row else None
-        source.score = self._score
         self.curriculum.expect(self.state.max_steps)
 
     def _batches(self) -> Iterator[Any]:
@@ -159,63 +160,37 @@ class CurriculumTrainer(TrainerBase):
         return self._source.stream()
 
     def _on_optimiser_step(self) -> None:
-        losses, cost, needed = self._losses, self._step_cost, self.curriculum.needs.training
+        losses, cost = torch.stack(self._losses), self._step_cost
         self._losses, self._step_cost = [], 0.0
-        by_row = self._row_losses.of_step() if self._row_losses else None
-        if self._row_losses and set(needed) <= {"loss"}:
-            return self._ledger.observe(self._source.advance(), loss=by_row, cost=cost)
-        if needed and self._overflowed():
-            return self._ledger.observe_nothing(self._source.advance(), OVERFLOW, cost=cost)
-        if self.is_fsdp_enabled and not FROM_LOSS.isdisjoint(needed):
+        if self.is_fsdp_enabled and not FROM_LOSS.isdisjoint(self.curriculum.needs.training):
             self.model_wrapped.zero_grad()  # FSDP 1 hides the shards' gradients after a pass
         # Each micro-batch's loss is already scaled by its share of the step.
-        loss = torch.stack(losses).sum(dtype=torch.promote_types(losses[0].dtype, torch.float32))
-        loss = loss if by_row is None else by_row
-        metrics = self._passes.after_step(loss=loss, grad_norm=self._grad_norm, cost=cost)
-        return self._ledger.observe(self._source.advance(), **metrics)
-
-    @contextmanager
-    def _finding_row_losses(self, model: Any, inputs: Any) -> Iterator[None]:
-        with ExitStack() as stack:
-            weighs = "weights" in self._source.current.by_row()
-            if self._row_losses and (weighs or self.curriculum.needs.training):
-                owners = self._owners(inputs, len(self._losses))
-                terms = stack.enter_context(self._row_losses.training(len(self._losses), owners))
-                stack.enter_context(watching(self, model, terms))
-            yield
-
-    def _owners(self, inputs: Any, place: int) -> torch.Tensor | None:
-        widths = self._source.widths
-        lengths = self._source.current.by_row().get("amounts")
-        if lengths is not None:
-            lengths = lengths[sum(widths[:place]) :][: widths[place]]
-        return owners_of_tokens(inputs, widths[place], lengths)
-
-    def _forward(self, inputs: Any, terms: Terms) -> None:
-        model: Any = self.model_wrapped
-        with unseen(self), watching(self, model, terms), self.compute_loss_context_manager():
-            self.compute_loss(model, self._prepare_inputs(inputs))
-
-    def _score(self, inputs: Any, rows: int) -> torch.Tensor:
-        assert self._row_losses is not None
-        forward = partial(self._forward, inputs)
-        return self._row_losses.score(rows, forward, owners_of_tokens(inputs, rows))
-
-    def _row_losses_of(self, batches: list[Any]) -> torch.Tensor:
-        assert self._row_losses is not None
-        widths, measure = self._source.widths, self._row_losses.measure
-        return torch.cat(
-            [
-                measure(widths[place], partial(self._forward, batch), self._owners(batch, place))
-                for place, batch in enumerate(batches)
-            ]
+        loss = losses.sum(dtype=torch.promote_types(losses.dtype, torch.float32))
+        loss = self._row_losses.of_step() if self._row_losses else loss
+        overflowed = self.accelerator.optimizer_step_was_skipped
+        if self.accelerator.scaler is not None:  # a fused optimiser does not tell the host
+            overflowed = ~torch.as_tensor(self._grad_norm).isfinite()
+        self._passes.end_step(
+            {"loss": loss, "grad_norm": self._grad_norm, "cost": cost}, overflowed
         )
 
-    def _overflowed(self) -> bool:
-        """Whether the optimiser left the weights alone. A fused one does not tell the host."""
-        if self.accelerator.scaler is not None and not math.isfinite(self._grad_norm or 0):
-            return True
-        return self.accelerator.optimizer_step_was_skipped
+    def _compute_by_row(
+        self, compute: Any, batch: Any, items: Any, /, model: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        def forward(terms: Terms | None) -> Any:
+            if terms is None:
+                return compute(model, *args, **kwargs)
+            terms.is_a_share = items is not None
+            with watching(self, model, terms):
+                return compute(model, *args, **kwargs)
+
+        assert self._row_losses is not None
+        return self._row_losses.train(len(self._losses), batch, forward)
+
+    def _forward(self, inputs: Any, terms: Terms) -> Any:
+        model: Any = self.model_wrapped
+        with unseen(self), watching(self, model, terms), self.compute_loss_context_manager():
+            return self.compute_loss(model, self._prepare_inputs(inputs))
 
     def _loss_of(self, batches: list[Any]) -> torch.Tensor:
         """The loss of these micro-batches, scaled as `training_step` scales it."""

@@ -3,34 +3,39 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.model_helpers import is_overridden
 
-from syllabi.adapters._shared.ranks import numbers
 from syllabi.adapters._watching.extra_passes import (
     DROPOUTS,
-    OVERFLOW,
     Dropout,
     ExtraPasses,
     grad_norm,
 )
-from syllabi.adapters.lightning.by_row import ByRow
+from syllabi.adapters._watching.row_losses import RowLosses
 from syllabi.adapters.lightning.checks import check_trainer
 from syllabi.adapters.lightning.loader import LightningLoader
-from syllabi.adapters.lightning.validation import Validation, as_metrics
+from syllabi.adapters.lightning.validation import Validation, as_metrics, summand
 from syllabi.core.errors import InputError
 from syllabi.core.migrations.checkpoints import LIGHTNING
 from syllabi.core.options import match
-from syllabi.core.values import per_row
+from syllabi.core.values import check_per_row
 from syllabi.data import generators
 from syllabi.data.mixing.mixture import Mixture
 from syllabi.data.undisturbed import replaced
 
 _NO_MORE = object()
 _EPOCHS_IF_UNSET = 1_000
+_CURE = (
+    "Return one loss a row in place of their mean, as from reduction='none'. With manual "
+    "optimisation, take the loss with PyTorch's own functions, such as cross_entropy. Tasks can "
+    "also be trained one to a step, with mixed=False."
+)
 
 
 class CurriculumCallback(Callback):
@@ -69,7 +74,7 @@ class CurriculumCallback(Callback):
         self._global_step = 0
         self._validation_due = False
         self._reported = False
-        self._by_row: ByRow | None = None
+        self._watch: ExitStack | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader = trainer.train_dataloader
@@ -78,7 +83,7 @@ class CurriculumCallback(Callback):
                 "CurriculumCallback needs a LightningLoader as the only training loader; got "
                 f"{type(loader).__name__}."
             )
-        self._trainer, self._source, self._ledger = trainer, loader._source, loader._source.ledger
+        self._trainer, self._source, self._ledger = trainer, loader.source, loader.source.ledger
         check_trainer(trainer, self._ledger.chooser, self.loss_of, self.dropout)
         self._validation.prepare(trainer, self._source)
         self._source.micro_batches = trainer.accumulate_grad_batches
@@ -90,13 +95,17 @@ class CurriculumCallback(Callback):
         self._passes = ExtraPasses(self._source, pl_module, self._loss, dropout=self.dropout)
         self._outputs: list[Mapping[str, Any]] = []
         self._norms: dict[int, torch.Tensor] = {}  # by optimiser
-        self._scale = 0.0
+        self._scales: list[torch.Tensor] = []
         self._batches, self._training_on_batch = None, False
-        self._loader, loader._callback = loader, self
+        self._loader, loader.epoch = loader, self._epoch
         self._ledger.chooser.warn_after = None
         self._stop_watching()
         if self._source.by_row:
-            self._by_row = ByRow(trainer, self._source, self.loss_of and self._loss_of_batch)
+            self._row_losses = RowLosses(self._source, pl_module, self._loss_of_batch, _CURE)
+            # A callback is shown the loss only once it has had to be one number.
+            step = partial(self._step_by_row, trainer.strategy.training_step)
+            self._watch = ExitStack()
+            self._watch.enter_context(replaced(trainer.strategy, training_step=step))
 
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
         self._stop_watching()
@@ -106,7 +115,7 @@ class CurriculumCallback(Callback):
     ) -> None:
         needed, scaler = self._ledger.chooser.needs.training, self._scaler
         if needed and scaler:
-            self._scale = max(self._scale, scaler.get_scale())
+            self._scales.append(self._scale())
         if "grad_norm" in needed:
             self._norms[id(optimizer)] = grad_norm(optimizer, scaler)
 
@@ -161,7 +170,7 @@ class CurriculumCallback(Callback):
         self._batches = None  # ends the workers
         self._stop_watching()
         if self._loader is not None:
-            self._loader._callback = None
+            self._loader.epoch = None
 
     def state_dict(self) -> dict[str, Any]:
         # Kept here, as Lightning drops a loader's state when it resumes at the end of an epoch.
@@ -210,7 +219,7 @@ class CurriculumCallback(Callback):
                 f"Training resumes at step {trainer.global_step:,} with no saved curriculum. "
                 "Use a checkpoint saved with CurriculumCallback, or load only the weights."
             )
-        self._ledger.load_state_dict(last._source.ledger.state_dict())
+        self._ledger.load_state_dict(last.source.ledger.state_dict())
 
     def _epoch(self) -> Iterator[Any]:
         trainer, source = self._trainer, self._source
@@ -231,9 +240,7 @@ class CurriculumCallback(Callback):
                 return
             if place == 0:
                 self._passes.before_step()
-            if self._by_row:
-                self._by_row.place = place
-            self._training_on_batch = True
+            self._training_on_batch, self._place, self._collated = True, place, batch
             yield batch
 
     def _catch_up(self) -> None:
@@ -248,36 +255,51 @@ class CurriculumCallback(Callback):
             trainer.fit_loop.epoch_loop.val_loop.run()
             trainer.training = True
 
+    def _step_by_row(self, training_step: Any, /, *args: Any, **kwargs: Any) -> Any:
+        outputs: Any = None
+
+        def forward(terms: Any) -> Any:
+            nonlocal outputs
+            outputs = training_step(*args, **kwargs)
+            return as_metrics(outputs).get("loss") if automatic else None
+
+        automatic = self._trainer.lightning_module.automatic_optimization
+        loss = self._row_losses.train(self._place, self._collated, forward)
+        if loss is None:
+            return outputs
+        return {**outputs, "loss": loss} if isinstance(outputs, Mapping) else loss
+
     def _end_step(self) -> None:
-        source, outputs, norms, scale = self._source, self._outputs, self._norms, self._scale
-        self._outputs, self._norms, self._scale = [], {}, 0.0
-        costs = [numbers(output, ["cost"])["cost"] for output in outputs if "cost" in output]
-        cost = {"cost": sum(costs)} if costs else {}
-        by_row = {"loss": self._by_row.of_step()} if self._by_row else {}
-        if by_row and set(self._ledger.chooser.needs.training) <= {"loss"}:
-            return self._ledger.observe(source.advance(), **by_row, **cost)
-        if len(outputs) < source.micro_batches:
+        source, outputs, norms, scales = self._source, self._outputs, self._norms, self._scales
+        self._outputs, self._norms, self._scales = [], {}, []
+        needed = {*self._ledger.chooser.needs.training, "loss", "cost"}
+        metrics: dict[str, Any] = {"loss": self._row_losses.of_step()} if source.by_row else {}
+        if len(outputs) < source.micro_batches and needed != {*metrics, "cost"}:
             reason = "training_step returned None, or a resume cut the step in two"
             return self._ledger.skip(source.advance(), reason)
-        if scale and self._scaler.get_scale() < scale:
-            return self._ledger.observe_nothing(source.advance(), OVERFLOW, **cost)
-        metrics: dict[str, Any] = dict(outputs[0])
         if norms:
-            metrics.setdefault("grad_norm", math.hypot(*map(float, norms.values())))
-        for name in {*self._ledger.chooser.needs.training, "loss", "cost"}:
-            if not all(name in output for output in outputs):
-                continue
-            if source.by_row and name not in ("loss", "cost"):
-                sized = zip(outputs, source.widths, strict=True)
-                metrics[name] = np.concatenate(
-                    [per_row(name, each[name], rows, "training_step gave") for each, rows in sized]
-                )
-            else:
-                total = sum(numbers(output, [name])[name] for output in outputs)
-                # Lightning has already divided the loss by the number of micro-batches.
-                metrics[name] = total if name in ("loss", "cost") else total / len(outputs)
-        metrics = self._passes.after_step(**metrics | by_row)
-        return self._ledger.observe(source.advance(), **metrics)
+            metrics["grad_norm"] = torch.stack(list(norms.values())).norm()
+        for name in needed - ({"loss"} if source.by_row else set()):
+            if outputs and all(name in output for output in outputs):
+                metrics[name] = self._over_step(name, [output[name] for output in outputs])
+        if not source.by_row:  # the other names are not read, but an error may list them
+            metrics = {name: None for name in outputs[0] if name not in needed} | metrics
+        overflowed = bool(scales) and self._scale() < torch.stack(scales).max()
+        return self._passes.end_step(metrics, overflowed)
+
+    def _over_step(self, name: str, values: list[Any]) -> Any:
+        if self._source.by_row and name != "cost":
+            parts = [torch.as_tensor(value).detach() for value in values]
+            for part, rows in zip(parts, self._source.widths, strict=True):
+                check_per_row(name, tuple(part.shape), rows, "training_step gave")
+            return torch.cat([part.reshape(-1) for part in parts])
+        total = sum(summand(name, value) for value in values)
+        # Lightning has already divided the loss by the number of micro-batches.
+        return total if name in ("loss", "cost") else total / len(values)
+
+    def _scale(self) -> torch.Tensor:
+        """The scaler's factor, without the wait for the device that `get_scale` makes."""
+        return self._scaler.scale(torch.ones((), device=self._trainer.strategy.root_device))
 
     @property
     def _scaler(self) -> Any:
@@ -285,26 +307,28 @@ class CurriculumCallback(Callback):
         return scaler if scaler and scaler.is_enabled() else None
 
     def _loss(self, batches: list[Any]) -> torch.Tensor:
-        if self._by_row:
-            return self._by_row.losses_of(batches)
+        if self._source.by_row:
+            return self._row_losses.of_batches(batches)
         return torch.as_tensor(sum(self._loss_of_batch(batch) / len(batches) for batch in batches))
 
-    def _loss_of_batch(self, batch: Any) -> Any:
+    def _loss_of_batch(self, batch: Any, terms: Any = None) -> Any:
         assert self.loss_of is not None
         trainer, module = self._trainer, self._trainer.lightning_module
-        batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
+        data: Any = trainer.datamodule  # type: ignore[attr-defined]
+        hooks = data if is_overridden("on_before_batch_transfer", data) else module
+        batch = hooks.on_before_batch_transfer(trainer.precision_plugin.convert_input(batch), 0)
         batch = trainer.strategy.batch_to_device(batch)
         # `loss_of` may share code with training_step, and so log, and return a dict.
         with trainer.precision_plugin.train_step_context(), replaced(module, log=_no_log):
             return as_metrics(self.loss_of(module, batch)).get("loss", math.nan)
 
     def _stop_watching(self) -> None:
-        if self._by_row:
-            self._by_row.stop()
-        self._by_row = None
+        if self._watch:
+            self._watch.close()
+        self._watch = None
 
     def _is_fitting(self, trainer: Trainer) -> bool:
-        started = self._loader is not None and self._loader._callback is self
+        started = self._loader is not None and self._loader.epoch == self._epoch
         return started and trainer.state.fn == "fit" and not trainer.sanity_checking
 
     def _log(self) -> None:

@@ -51,6 +51,12 @@ def check_trainer(trainer: Any, curriculum: Chooser, loss_of: Any, dropout: str)
             "forward passes. Pass CurriculumCallback(loss_of=...), a function of the module and a "
             "batch that returns the loss."
         )
+    if curriculum.looks_first and loss_of is None:
+        raise InputError(
+            f"{type(curriculum.rule).__name__} looks at candidates before it picks. Pass "
+            "CurriculumCallback(loss_of=...), a function of the module and a batch that takes the "
+            "loss as training_step does."
+        )
     interval = trainer.val_check_batch or 1  # None when validation goes by the clock
     if passes and dropout == "matched" and trainer.enable_validation and interval % accumulated:
         raise InputError(

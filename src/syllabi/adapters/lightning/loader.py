@@ -48,18 +48,18 @@ class LightningLoader:
         self.curriculum: Any = feed.chooser
         self.batches_per_epoch = batches_per_epoch
         ledger = Ledger(feed.chooser, record, Ranks())
-        self._source = Batches(ledger, feed, batch_size, num_workers, collate_fn, options)
-        self._callback: Any = None  # the CurriculumCallback, while it fits
+        self.source = Batches(ledger, feed, batch_size, num_workers, collate_fn, options)
+        self.epoch: Callable[[], Iterator[Any]] | None = None  # the callback's, while it fits
 
     def __len__(self) -> int:
         return self.batches_per_epoch
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, because Lightning calls iter() before any callback can see the loader.
-        if self._callback is None:
+        if self.epoch is None:
             raise InputError(
                 "A LightningLoader needs Trainer(callbacks=[CurriculumCallback()]), and must be "
                 "the only training loader. Give a Tuner a plain DataLoader, and outside Lightning "
                 "use CurriculumLoader."
             )
-        yield from self._callback._epoch()
+        yield from self.epoch()

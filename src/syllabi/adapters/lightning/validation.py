@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import extract_batch_size
 
 from syllabi.adapters._shared.batches import Batches
-from syllabi.adapters._shared.ranks import numbers
 from syllabi.core.errors import InputError, listing
+from syllabi.core.values import read_number
 
 
 def as_metrics(outputs: Any) -> Mapping[str, Any]:
@@ -20,6 +21,13 @@ def as_metrics(outputs: Any) -> Mapping[str, Any]:
     if isinstance(outputs, Mapping):
         return outputs
     return {} if outputs is None else {"loss": outputs}
+
+
+def summand(name: str, value: Any) -> Any:
+    """One number of a step's result, fit to be added up. A tensor stays on its device."""
+    if torch.is_tensor(value) and value.numel() == 1:
+        return value.detach().reshape(()).to(torch.float32 if value.is_mps else torch.float64)
+    return read_number(name, value, "Feedback")
 
 
 class Validation:
@@ -76,7 +84,7 @@ class Validation:
             rows = extract_batch_size(batch)
         except MisconfigurationException:  # a batch with no tensor in it
             rows = source.batch_size
-        values = numbers(metrics, [*self._names, "cost"])
+        values = {k: summand(k, x) for k, x in metrics.items() if k in (*self._names, "cost")}
         task = self._tasks[loader]
         self._rows[task] += rows
         self._sums[task]["cost"] += values.pop("cost", rows / source.step.rows)

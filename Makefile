@@ -2,16 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-slow test-oldest lint docs reference bench evidence rerun-evidence
+.PHONY: quickstart test test-slow test-gpu test-oldest lint docs reference bench evidence rerun-evidence
 
 quickstart: .venv/has-syllabi
 	$(BIN)/syllabi run first-verdict
 
 test: .venv/has-dev
-	$(BIN)/pytest -n auto --dist loadfile -m "not slow"
+	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not gpu"
 
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow
+
+# Skips, and says so, without CUDA. SYLLABI_TEST_DEVICE=cpu runs the same tests on the CPU.
+test-gpu: .venv/has-dev
+	$(BIN)/pytest -rs -m gpu tests/gpu
 
 # The newer huggingface_hub behind the older one declares a pytest plugin that the older one lacks.
 test-oldest: .venv/has-dev .venv/oldest

@@ -118,6 +118,7 @@ def test_a_run_leaves_a_paused_worker_and_all_paused_is_an_error(
         assert "higher --memory-limit" in capsys.readouterr().err
     finally:
         limit_memory(client, None, False)
+        wait_until(lambda: {w["status"] for w in known(client)} == {"running"})
 
 
 def known(client):
@@ -145,6 +146,7 @@ def test_results_arrive_though_the_client_is_starved_of_cpu(client):
             client.loop.call_later(0.0005, starve)
 
     answers, pool = [], cluster.ClusterPool(client, cluster.Setup(1, "os"))
+    wait_until(lambda: pool.workers(1))
     (worker,) = pool.workers(1)
     worker.call(int)
     deadline = time.monotonic() + 60

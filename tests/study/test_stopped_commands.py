@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from studies import has_ended, logs, start, syllabi, wait_until, write_command_study, write_study
+from syllabi.runlog.records import RunName
+from syllabi.study.running.progress import RunProgress, cut_short
 
 FAULTY = "runs/fast/seed-1"
 
@@ -56,6 +58,26 @@ def test_a_script_that_stops_early_of_its_own_accord_is_believed_the_second_time
     again = syllabi(*arguments(study))
     assert again.returncode == 0 and sorted(last_steps(study)) == [50, 590, 590, 590]
     assert [path.name for path in tmp_path.glob("out/runs/*/*/earlier*")] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    ("ends", "short"),
+    [
+        ([[4, 10], [5, 10]], [0, 2]),
+        ([[4, 6, 6], [10, 10, 10]], [0]),
+        ([[4], [10], [10]], [0]),
+        ([[6, 6], [10, 10]], []),  # an arm of shorter runs
+        ([[6, 7], [10, 10]], []),
+        ([[4, 7, 9], [5, 9, 10]], []),  # early stopping
+    ],
+)
+def test_only_a_run_that_stands_out_is_doubted(ends, short):
+    runs = [
+        RunProgress(RunName(str(arm), seed), "finished", step)
+        for arm, steps in enumerate(ends)
+        for seed, step in enumerate(steps)
+    ]
+    assert list(cut_short(runs)) == short
 
 
 def test_a_script_may_signal_its_own_group(tmp_path):

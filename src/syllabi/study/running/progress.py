@@ -136,20 +136,23 @@ def reopen_failures(runs: Sequence[RunProgress], all_trials: bool, first: int = 
 def cut_short(runs: Sequence[RunProgress]) -> dict[int, float]:
     """The index of each finished run that alone ends before most of its like, and their end.
 
-    Its like are its arm's other seeds or, if those are too few, all runs at its budget.
+    Its like are its arm's seeds or, if those are too few, all runs at its budget.
     """
     finished = {index: run for index, run in enumerate(runs) if run.state == "finished"}
     ends: dict[object, Counter[float]] = defaultdict(Counter)
     for run in finished.values():
         for group in (run.name.label, run.name.settings), run.name.budget:
             ends[group][run.step] += 1
+    usual = {
+        group: max((end for end, n in some.items() if n >= max(2, some.total() / 2)), default=0)
+        for group, some in ends.items()
+    }
     short = {}
     for index, run in finished.items():
-        own = ends[run.name.label, run.name.settings]
-        like = own if own.total() > 2 else ends[run.name.budget]
-        [(usual, count)] = like.most_common(1) if own[run.step] == 1 else [(0, 0)]
-        if run.step < usual and count > like.total() / 2:
-            short[index] = usual
+        own = ends[seeds := (run.name.label, run.name.settings)]
+        end = usual[seeds if own.total() > 2 else run.name.budget]
+        if run.step < end and own[run.step] == 1 and (end in own or own.total() == 1):
+            short[index] = end
     return short
 
 

@@ -104,6 +104,11 @@ def no_seed_of_its_own(rank, folder):
     return [rows.tolist() for _, rows in loader]
 
 
+def no_seed_in_a_smaller_group(rank, folder):
+    own_group = [torch.distributed.new_group([each]) for each in range(2)][rank]
+    new_loader(seed=None, process_group=own_group)
+
+
 def feedback_behind_the_loaders_back(rank, folder):
     loader = new_loader(GATED)
     for draw, _ in loader:
@@ -144,6 +149,7 @@ if __name__ == "__main__":
         mixed_once,
         stream_split_by_rank,
         seed_plus_rank,
+        no_seed_in_a_smaller_group,
         no_seed_of_its_own,
         feedback_behind_the_loaders_back,
         nan_on_one_rank,

@@ -67,6 +67,7 @@ def test_rank_zeros_state_resumes_both_ranks(results):
     [
         ("same_record_again", "already holds another run"),
         ("seed_plus_rank", "seed was 0 and is now 1"),
+        ("no_seed_in_a_smaller_group", "Give the curriculum, selection or mixture a seed"),
         ("feedback_behind_the_loaders_back", "drifted"),
         ("metric_missing_on_one_rank", "needs 'loss_after'"),
         ("vector_on_one_rank", "On rank 1: Feedback got loss="),

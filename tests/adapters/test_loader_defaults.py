@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -126,23 +127,31 @@ class Augmented(torch.utils.data.Dataset):
         return self.own.random(), random.random(), self.order[row] % 7
 
 
+class Noisy(torch.utils.data.Dataset):
+    def __getitem__(self, row):
+        return POINTS[row] + torch.rand(4)
+
+
 @pytest.mark.parametrize(
     "ordered",
     [
         lambda order: Subset(TensorDataset(POINTS), order),
         lambda order: [{"text": f"row {row}"} for row in order],
         Augmented,
+        lambda order: [[POINTS[row], row] for row in order],
+        lambda order: [SimpleNamespace(text=f"row {row}") for row in order],
+        lambda order: Subset(Noisy(), order),
     ],
 )
 @pytest.mark.parametrize("other", [range(599, -1, -1), [*range(1, 600), 0]])
 def test_a_state_is_refused_over_other_rows_and_taken_over_the_same(ordered, other):
-    first = selecting(data=ordered(range(600)))
+    first = selecting(data=ordered(range(600)), collate_fn=list)
     next(iter(first))
     saved, second = through_json(first.state_dict()), selecting(data=ordered(other))
     with pytest.raises(sy.InputError, match=r"different data: the rows are others.*strict=False"):
         second.load_state_dict(saved)
     assert second.curriculum.step == 0
-    assert selecting(data=ordered(range(600))).load_state_dict(saved) == []
+    assert selecting(data=ordered(range(600)), collate_fn=list).load_state_dict(saved) == []
 
 
 def test_a_changed_transform_resumes_when_that_is_asked_for():
@@ -168,6 +177,7 @@ class Grouping(sy.Selector):
     [
         (lambda at: (POINTS[at], at % 4), True),
         (lambda at: (POINTS[at], at, torch.tensor([at % 4.0])), True),
+        (lambda at: (POINTS[at], 1.0, at % 4), True),
         (lambda at: {"input_ids": LABELS[:3], "label": at % 4}, True),
         (lambda at: {"input_ids": LABELS[:3], "labels": LABELS[:3]}, False),
         (lambda at: (POINTS[at], POINTS[at, 0]), False),
@@ -188,6 +198,25 @@ def test_a_curriculum_is_given_the_sizes_of_its_tasks():
     loader = CurriculumLoader(range(1_000), curriculum, task_of=task_of, batch_size=8, steps=100)
     assert max(Counter(row for _, rows in loader for row in rows.tolist()).values()) == 4
     assert curriculum.epochs.tolist() == (curriculum.used / [990, 10]).tolist()
+
+
+def test_a_rare_class_is_spread_over_the_loaders_steps():
+    split = by_label(range(2_030), [0] * 1_000 + [1] * 1_000 + [2] * 30)
+    curriculum = sy.Curriculum(split.tasks, sy.Balanced())
+    loader = CurriculumLoader(
+        split.dataset, curriculum, task_of=split.task_of, batch_size=32, steps=240
+    )
+    rare = np.reshape([(rows >= 2_000).sum() for _, rows in loader], (4, 60)).sum(1)
+    assert rare.min() > 20 and rare.sum() <= 120
+
+
+def test_a_run_of_one_task_a_step_stays_so_after_a_change():
+    first, second = by_class(sy.Uniform(), mixed=False), by_class(sy.Fixed([1, 2, 3, 4]))
+    next(iter(first))
+    with pytest.warns(UserWarning, match="Carrying on"):
+        second.load_state_dict(first.state_dict(), strict=False)
+    draw, (_, labels) = next(iter(second))
+    assert set(labels.tolist()) == {draw.task}
 
 
 def test_weights_come_on_the_device_of_the_losses_and_nothing_is_copied_before_backward():

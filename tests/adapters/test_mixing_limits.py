@@ -5,7 +5,7 @@ from collections import Counter
 
 import datasets
 import pytest
-from torch.utils.data import DataLoader, get_worker_info
+from torch.utils.data import ChainDataset, DataLoader, get_worker_info
 
 import syllabi as sy
 from adapters.loader_helpers import through_json
@@ -86,6 +86,11 @@ class Unseedable(Flow):
         return iter(random.Random().sample(self.rows, len(self.rows)))
 
 
+class ByItsWorkersSeed(Flow):
+    def __iter__(self):
+        return iter(random.Random(get_worker_info().seed).sample(self.rows, len(self.rows)))
+
+
 class SharedOut(Flow):
     def __iter__(self):
         worker = get_worker_info()
@@ -93,7 +98,7 @@ class SharedOut(Flow):
             yield row | {"name": f"worker {worker.id}"}
 
 
-@pytest.mark.parametrize("kind", [Flow, Shuffling, Unseedable, SharedOut])
+@pytest.mark.parametrize("kind", [Flow, Shuffling, Unseedable, ByItsWorkersSeed, SharedOut])
 def test_a_stream_that_is_read_in_the_background_gives_each_row_once(kind):
     source = DataLoader(kind(rows("web", 150)), batch_size=None, num_workers=2)
     seen = [
@@ -109,7 +114,12 @@ class Wrapper(Flow):
 
 
 @pytest.mark.parametrize(
-    "wrap", [Wrapper, lambda stream: DataLoader(stream, batch_size=None, num_workers=2)]
+    "wrap",
+    [
+        Wrapper,
+        lambda stream: ChainDataset([stream]),
+        lambda stream: DataLoader(stream, batch_size=None, num_workers=2, persistent_workers=True),
+    ],
 )
 def test_a_wrapped_stream_is_shuffled_anew_for_each_pass(wrap):
     stream = datasets.Dataset.from_list(rows("web", 64)).to_iterable_dataset(4).shuffle(seed=0)

@@ -192,7 +192,7 @@ def test_a_saved_model_holds_plain_types_and_refuses_another_curriculum(tmp_path
     assert PPO.load(path).syllabi_state["curriculum"] == other.curriculum.state_dict()
 
     ppo(env).learn(24).save(path)
-    with pytest.warns(UserWarning, match="saved without a curriculum"):
+    with pytest.raises(sy.InputError, match=r"saved without a curriculum.*resume=False"):
         PPO.load(path, corridors(listening())).learn(
             24, CurriculumCallback(), reset_num_timesteps=False
         )

@@ -57,7 +57,6 @@ def test_every_syllabus_carries_on_with_more_tasks_and_then_resumes_exactly(name
         sy.PredictionGain(eta=0.1),
         sy.Learnability(),
         sy.Auto("loss", "lower"),
-        sy.ADO(),
         sy.ErrorSoftmax("error", "lower"),
         sy.TeacherStudent("error", "lower", temperature=0.1),
         sy.Phases({0: sy.Learnability(), 999: sy.Uniform()}),
@@ -72,6 +71,17 @@ def test_what_was_learned_follows_the_labels(syllabus):
     second, _ = carried(first, turned)
     assert second.probs() == pytest.approx(first.probs()[[2, 0, 1]])
     assert second.probs() != pytest.approx(sy.Curriculum(turned, syllabus).probs())
+
+
+def test_ados_fits_follow_the_labels():
+    first = sy.Curriculum(SOURCES, sy.ADO())
+    for step in range(1, 81):
+        losses = {"web": 2.0, "code": 1 + 4 * step**-0.3, "wiki": 2.0}
+        parts = {task: {"amount": 10, "loss": loss} for task, loss in losses.items()}
+        first.observe_mixed(first.sample(mixed=True), parts)
+    turned = sy.Tasks.named(["wiki", "web", "code"], [1_000, 90_000, 9_000], "tokens")
+    second, _ = carried(first, turned)
+    assert second.probs() == pytest.approx(first.probs()[[2, 0, 1]]) and second.probs()[2] > 0.5
 
 
 def test_a_source_is_added_and_another_dropped():

@@ -191,9 +191,10 @@ def test_bad_arguments_are_named(arguments, message):
         sy.Curriculum(**{"tasks": TASKS, "syllabus": sy.Uniform()} | arguments)
 
 
-def test_another_curriculums_draw_is_refused():
-    tasks, rule = sy.Tasks.named(["a", "b"]), sy.Learnability()
-    mine, other = (sy.Curriculum(tasks, rule, seed) for seed in (0, 1))
+@pytest.mark.parametrize(("seed", "rule"), [(1, sy.Learnability()), (0, sy.Fixed([1, 9]))])
+def test_another_curriculums_draw_is_refused(seed, rule):
+    tasks = sy.Tasks.named(["a", "b"])
+    mine, other = sy.Curriculum(tasks, sy.Learnability(), 0), sy.Curriculum(tasks, rule, seed)
     mine.sample()
     with pytest.raises(sy.InputError, match="not from this curriculum"):
         mine.observe(other.sample(), success=1)

@@ -73,6 +73,11 @@ class CurriculumLoader:
         ranks = Ranks(process_group)
         planned = steps and steps * batch_size * ranks.size
         feed = feed_of(dataset, curriculum, task_of, mixed, collate_fn, planned)
+        if feed.chooser.wants_seed and ranks.size < Ranks().size:
+            raise InputError(
+                "The ranks outside process_group need the same rows, and cannot be told the run's "
+                "seed. Give the curriculum, selection or mixture a seed=, the same on every rank."
+            )
         self.dataset, self.batch_size = dataset, batch_size
         self.curriculum: Any = feed.chooser
         self._ledger = Ledger(feed.chooser, record, ranks)

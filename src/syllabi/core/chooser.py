@@ -2,12 +2,14 @@
 
 import os
 import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from syllabi.core.draws import Choice, OpenDraws, chance
 from syllabi.core.errors import BadValueError, InputError, check_number, listing
+from syllabi.core.migrations.format import Format
 from syllabi.core.rule import Needs, Rule
 from syllabi.core.syllabus import Stage
 from syllabi.core.tasks import Tasks
@@ -16,6 +18,9 @@ from syllabi.core.values import unusable
 PATIENCE = 1_000  # choices, of which some must have had feedback
 
 _SEEDS = 2**32
+_MOST_MARKS = 10_000
+
+Restored = tuple[dict[str, Any], list[str]]  # attributes, and sentences on what was done
 
 
 class Heard(NamedTuple):
@@ -41,7 +46,9 @@ class Chooser(ABC):
     looks_first = False  # whether it scores candidates before it chooses
     warn_after: int | None = PATIENCE
 
-    _NOUN = "draw"
+    _FORMAT: Format
+    _NOUN, _KIND = "draw", "curriculum"  # in messages
+    _CARRIES_OVER = True
 
     def __init__(self, seed: int | None) -> None:
         if seed is not None:
@@ -49,6 +56,7 @@ class Chooser(ABC):
         self.wants_seed = seed is None
         self.process = os.getpid()  # so that a copy in a worker can tell
         self._open = OpenDraws([])
+        self._marks: dict[int, object] = {}  # of the latest choices that await feedback
         self._start(_seed_so_far() if seed is None else int(seed))
 
     @property
@@ -68,9 +76,35 @@ class Chooser(ABC):
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, as JSON types."""
 
-    @abstractmethod
     def load_state_dict(self, saved: Mapping[str, Any], strict: bool = True) -> list[str]:
-        """Carry on from `state_dict()`, and say what had changed if that is not `strict`."""
+        """Carry on from `state_dict()`. A state that is refused changes nothing.
+
+        A state saved with other tasks or options is refused, unless `strict` is False. Then what
+        still applies carries over, such as the step, the amounts used and what the rule has
+        learned, with tasks matched by label. Sentences that say what was done are returned, and
+        given as a warning. A selection's state never outlives a change.
+        """
+        saved = self._FORMAT.read(f"This {self._KIND} state", saved)
+        try:
+            changes = "; ".join(self._changes(saved))
+            if not (refused := changes and (strict or not self._CARRIES_OVER)):
+                restored, notes = self._restored(saved, bool(changes))
+                restored |= {"seed": int(saved["seed"]), "_open": OpenDraws(list(saved["open"]))}
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"This state is damaged, or is not a {self._KIND}'s ({error!r}). Load another."
+            ) from error
+        if refused:
+            other_way = "load with strict=False to carry over what still applies"
+            raise InputError(
+                f"This state was saved by a different {self._KIND}: {changes}. Build it as it was, "
+                f"or {other_way if self._CARRIES_OVER else f'start a new {self._KIND} without it'}."
+            )
+        if changes:
+            notes = [f"Since this state was saved, {changes}.", *notes]
+            warnings.warn(" ".join(notes), stacklevel=2)
+        vars(self).update(restored, wants_seed=False, _marks={})
+        return notes
 
     # Before and between the choices.
 
@@ -169,6 +203,14 @@ class Chooser(ABC):
     def _start(self, seed: int) -> None:
         """Make the first state. It is called again if the run's seed is taken."""
 
+    @abstractmethod
+    def _changes(self, saved: Mapping[str, Any]) -> list[str]:
+        """Phrases that name each difference from a saved run that would alter its choices."""
+
+    @abstractmethod
+    def _restored(self, saved: Mapping[str, Any], changed: bool) -> Restored:
+        """The attributes that a saved state gives it, and what was done if it has `changed`."""
+
     def _next_id(self) -> int:
         """The id of a choice about to be made, unless the rule is running blind."""
         step = self.step
@@ -181,25 +223,37 @@ class Chooser(ABC):
         return InputError(
             f"{self._name} has had no feedback in {span}, so it cannot adapt. Call "
             f"observe({self._NOUN}, ...) with {listing(self.needs.training)}. If feedback is to "
-            f"come later still, set the {type(self).__name__.lower()}'s warn_after to None."
+            f"come later still, set the {self._KIND}'s warn_after to None."
         )
 
+    def _hand_out(self, choice: Choice) -> None:
+        self._open.toggle(choice.id)
+        if self.needs.training:
+            self._marks[choice.id] = choice.mark
+            self._marks.pop(choice.id - _MOST_MARKS, None)
+
+    def _close(self, choice: Choice) -> None:
+        self._open.toggle(choice.id)
+        self._marks.pop(choice.id, None)
+
     def _check_open(self, choice: Any, kind: Any) -> None:
-        noun, owner = self._NOUN.capitalize(), type(self).__name__.lower()
+        noun = self._NOUN.capitalize()
         if not isinstance(choice, kind):
             raise InputError(
                 f"observe() takes the {noun} that sample() returned; got {choice!r:.60}."
             )
         is_open = choice.id in self._open
-        if not (is_open and self._is_own(choice)):
+        if not is_open or (self.needs.training and not self._is_own(choice)):
             again = not is_open and choice.id < self.step
-            fault = "has had its feedback" if again else f"is not from this {owner}"
+            fault = "has had its feedback" if again else f"is not from this {self._KIND}"
             raise InputError(
                 f"{noun} {choice.id} {fault}. Observe each {self._NOUN} from sample() once."
             )
 
     def _is_own(self, choice: Any) -> bool:
-        return not self.needs.training or choice.seed == chance(self.seed, choice.id)[1]
+        if choice.id in self._marks:
+            return self._marks[choice.id] == choice.mark
+        return choice.seed == chance(self.seed, choice.id)[1]  # it was made before a resume
 
     @property
     def _name(self) -> str:

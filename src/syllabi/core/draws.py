@@ -39,6 +39,11 @@ class Choice:
         # The one task or row that was chosen, if there is just one.
         return None
 
+    @property
+    def mark(self) -> object:
+        # Tells it from another chooser's choice with its id.
+        return self.seed
+
     def weighted(self, losses: Any) -> Any:
         """The mean of one loss a row, under any weights, on the device that the losses are on."""
         if self.width:
@@ -73,6 +78,10 @@ class Draw(Choice):
     @property
     def subject(self) -> Any:
         return self.task
+
+    @property
+    def mark(self) -> object:
+        return self.seed, self.task, self.prob
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +119,10 @@ class DealtDraw(Choice):
                 stacklevel=2,
             )
         return self.drawn_task
+
+    @property
+    def mark(self) -> object:
+        return self.seed, self.drawn_task, self.prob
 
     def by_row(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ("task_indices", "amounts", "first_visits")}

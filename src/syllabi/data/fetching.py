@@ -82,8 +82,11 @@ class Fetcher:
         # In a worker if there are any, since a dataset may open files that later forks would share.
         options = {k: v for k, v in self._options.items() if k not in _OF_TRAINING_ALONE}
         reader = Fetcher(self._dataset, marks_of, min(self._loader.num_workers, 1), options)
-        once, twice = reader.many(iter([(0, rows, None), (1, rows, None)])) if rows else ({}, {})
-        return {name: mark for name, mark in once.items() if mark == twice.get(name)}
+        orders = [(seed, rows, None) for seed in (0, 1, 0)]
+        first, *others = reader.many(iter(orders)) if rows else [{}, {}]
+        # If augmentation changes every column, it is at least the same under the same seed.
+        steady = ({name: x for name, x in first.items() if x == each.get(name)} for each in others)
+        return next(filter(None, steady), {})
 
 
 class _Loading(torch.utils.data.Dataset):

@@ -49,16 +49,22 @@ def marks_of(rows: Sequence[Any]) -> Marks:
 
 
 def changed_columns(saved: Marks, now: Marks) -> list[str]:
-    """The columns that both have, and that differ."""
-    return [
-        name
-        for name, (mark, norm) in now.items()
-        if name in saved and abs(mark - saved[name][0]) > _ROUNDING * norm
-    ]
+    """The columns that both have and that differ, or all of them if they share none."""
+    if saved and not saved.keys() & now.keys():
+        return list(now)
+    shared = (name for name in now if name in saved)
+    return [x for x in shared if abs(now[x][0] - saved[x][0]) > _ROUNDING * now[x][1]]
 
 
 def _cells(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping | tuple):
+    if (
+        hasattr(value, "__dict__")
+        and name == "row"
+        and not isinstance(value, Mapping | torch.Tensor)
+    ):
+        value = vars(value)
+    has_columns = isinstance(value, list) and name == "row" and len(set(map(type, value))) > 1
+    if isinstance(value, Mapping | tuple) or has_columns:
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _cells(part, f"{name}[{key!r}]")
     elif isinstance(value, torch.Tensor):

@@ -84,8 +84,9 @@ class Batches:
         return not self.ledger.in_flight and self.feed.is_spent(self.step)
 
     def check_plan(self, steps: int, cure: str) -> None:
-        """Refuse a number of further steps that a cap on repeats would end early."""
+        """Expect so many further steps, or refuse them if a cap on repeats would end them early."""
         total, left = self.step.rows, self.feed.rows_left()
+        self.feed.expect((self.ledger.steps_done + steps) * total)
         if left <= (steps - 1) * total:
             raise InputError(
                 f"{steps:,} steps of {total:,} rows are planned, but within max_epochs the data "

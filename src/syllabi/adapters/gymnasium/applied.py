@@ -9,8 +9,6 @@ import gymnasium as gym
 from syllabi.adapters.gymnasium.switching import layers
 from syllabi.core.errors import InputError, listing
 
-_CONFIGURE = "ApplyTask(env, configure=lambda env, task: setattr(env.unwrapped, ...))"
-
 
 class _Options(dict[str, Any]):
     """Notes which of its keys are read. To go through it, or to copy it, is to read them all."""
@@ -78,7 +76,8 @@ class OptionsCheck:
         if unread and (len(unread) == len(wanted) or not self._all_of):
             raise InputError(
                 f"the environment never reads {listing(unread)} from the options of reset(), so "
-                f"the task would change nothing. Set it yourself, as in {_CONFIGURE}"
+                "the task would change nothing. Set it on env.unwrapped yourself, with ApplyTask("
+                "env, configure=...). If it is read only in other tasks, pass options=dict"
             )
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -118,10 +117,9 @@ class CurriculumCallback(BaseCallback):
         model = self.model
         if not isinstance(saved, Mapping):
             if saved is None and model.num_timesteps and not self._env.ledger.steps_done:
-                warnings.warn(
-                    "This model was saved without a curriculum, so the curriculum starts from its "
-                    "beginning. If you mean that, pass CurriculumCallback(resume=False).",
-                    stacklevel=2,
+                raise InputError(
+                    "This model was saved without a curriculum, so there is none to resume. To "
+                    "start one from its beginning, pass CurriculumCallback(resume=False)."
                 )
             return None
         try:

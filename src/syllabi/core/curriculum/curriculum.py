@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.core.chooser import Chooser, Heard
+from syllabi.core.chooser import Chooser, Heard, Restored
 from syllabi.core.curriculum import carrying, feedback, saving, standing
 from syllabi.core.curriculum.alerts import Alerts
 from syllabi.core.curriculum.by_task import by_task
-from syllabi.core.draws import Choice, DealtDraw, Draw, MixedDraw, OpenDraws, chance
+from syllabi.core.draws import Choice, DealtDraw, Draw, MixedDraw, chance
 from syllabi.core.errors import BadValueError, InputError, check_number
 from syllabi.core.migrations.states import CURRICULUM
 from syllabi.core.syllabus import Stage, State, Syllabus
@@ -37,6 +37,7 @@ class Curriculum(Chooser):
 
     rule: Syllabus
     _state: State
+    _FORMAT = CURRICULUM
 
     def __init__(
         self,
@@ -124,7 +125,7 @@ class Curriculum(Chooser):
         total = cumulative.item(-1)
         index = cumulative.searchsorted(position * total, "right").item()
         draw = Draw(number, self.tasks[index], weights.item(index) / total, seed)
-        self._open.toggle(draw.id)
+        self._hand_out(draw)
         state.step += 1
         if mixed:
             draw = MixedDraw(draw.id, draw.task, draw.prob, seed, tuple((weights / total).tolist()))
@@ -157,7 +158,7 @@ class Curriculum(Chooser):
                 self._state, feedback.of_one_task(draw, index, metrics, names, self.syllabus)
             )
             self._heard(draw, [index])
-        self._open.toggle(draw.id)
+        self._close(draw)
 
     def observe_mixed(self, draw: Choice, parts: Mapping[Any, Mapping[str, Any]]) -> None:
         """Give training feedback on a mixed draw, once, as `{task: {"amount": n, "loss": x}}`.
@@ -178,7 +179,7 @@ class Curriculum(Chooser):
             for index in sorted(given):
                 self._state.silence.drawn(index, draw.shares[index])
             self._heard(draw, [part.task_index for part in found])
-        self._open.toggle(draw.id)
+        self._close(draw)
 
     def use(self, amounts: Mapping[Any, float]) -> None:
         """Count `{task: amount}` as used, for epochs and their cap. The loaders do this for you."""
@@ -232,44 +233,6 @@ class Curriculum(Chooser):
         """Everything needed to carry on exactly, as JSON types."""
         own = {"seed": self.seed, "open": list(self._open.edges), "unheard": sorted(self._unheard)}
         return saving.written(self.syllabus, self._state) | own
-
-    def load_state_dict(self, saved: Mapping[str, Any], strict: bool = True) -> list[str]:
-        """Carry on from `state_dict()`. A state that is refused changes nothing.
-
-        A state saved with other tasks or options is refused, unless `strict` is False. Then the
-        step, the amounts used and what the syllabus has learned carry over where they still
-        apply, with tasks matched by label. Sentences that say what was done are returned, and
-        given as a warning. There are none if nothing had changed.
-        """
-        saved, syllabus = CURRICULUM.read("This curriculum state", saved), self.syllabus
-        notes = []
-        try:
-            changes = "; ".join(saving.changes(saved, syllabus, self._state))
-            if not (changes and strict):
-                state = saving.blank(saved, self._state)
-                if changes:
-                    notes = [f"Since this state was saved, {changes}."]
-                    notes += carrying.carry_over(saved, syllabus, state)
-                else:
-                    saving.restore(saved, state)
-                state.supply.hold_to(syllabus.repeat_limit(state))
-                self._weights(state)
-                seed, edges, unheard = int(saved["seed"]), list(saved["open"]), {*saved["unheard"]}
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"This curriculum state is damaged ({error!r}). Load an earlier one."
-            ) from error
-        if changes and strict:
-            raise InputError(
-                f"This state was saved by a different curriculum: {changes}. Build the curriculum "
-                "as it was, or load with strict=False to carry over what still applies."
-            )
-        if notes:
-            warnings.warn(" ".join(notes), stacklevel=2)
-        self._state, self.supply, self._open = state, state.supply, OpenDraws(edges)
-        self.seed, self.wants_seed = seed, False
-        self._unheard = {kind for kind in unheard if getattr(self.needs, kind, None)}
-        return notes
 
     def __repr__(self) -> str:
         return f"Curriculum({self.tasks!r}, {self.syllabus!r}, seed={self.seed})"
@@ -339,6 +302,20 @@ class Curriculum(Chooser):
         state.supply = self.supply
         self.syllabus.start(state)
         self.supply.hold_to(self.syllabus.repeat_limit(state))
+
+    def _changes(self, saved: Mapping[str, Any]) -> list[str]:
+        return saving.changes(saved, self.syllabus, self._state)
+
+    def _restored(self, saved: Mapping[str, Any], changed: bool) -> Restored:
+        state, notes = saving.blank(saved, self._state), []
+        if changed:
+            notes = carrying.carry_over(saved, self.syllabus, state)
+        else:
+            saving.restore(saved, state)
+        state.supply.hold_to(self.syllabus.repeat_limit(state))
+        self._weights(state)
+        unheard = {kind for kind in saved["unheard"] if getattr(self.needs, kind)}
+        return {"_state": state, "supply": state.supply, "_unheard": unheard}, notes
 
     def _heard(self, draw: Choice, indices: list[int]) -> None:
         for index in indices:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from syllabi.core import encoding
-from syllabi.core.errors import InputError
 from syllabi.core.migrations.states import SELECTION
 from syllabi.core.selection.labels import checksum
 from syllabi.core.selection.rounds import Rounds
@@ -32,51 +31,30 @@ def written(
     }
 
 
-def restore(saved: Any, selector: Selector, state: Rows) -> tuple[Rounds, int, list[int]]:
-    """Fill a blank `state`, and return the round, the count of rows scored and the open picks."""
-    saved = SELECTION.read("This selection state", saved)
-    if not isinstance(saved.get("size"), int):
-        raise InputError("This state is damaged, or is not a selection's. Load another.")
-    try:
-        labels = _unpacked(saved["labels"])
-        _refuse_changes(saved, labels["checksum"], selector, state)
-        selector.start(state)
-        if missing := state.keys() - saved["state"].keys():
-            raise KeyError(*missing)
-        state.update(_unpacked(saved["state"]))
-        vars(state).update({name: saved[name] for name in _COUNTERS})
-        state.labels = labels["learned"] if state.labels is None else state.labels
-        rounds = Rounds(**_unpacked(saved["rounds"]))
-        if not 0 <= rounds.rows.min() <= rounds.rows.max() < state.size:
-            raise ValueError("its round has rows that do not exist")
-        return rounds, int(saved["rows_scored"]), list(saved["open"])
-    except InputError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"This selection state is damaged ({error!r}). Load an earlier one."
-        ) from error
-
-
-def _refuse_changes(
-    saved: Mapping[str, Any], labels: int | None, selector: Selector, state: Rows
-) -> None:
-    other_rows = ""
-    if saved["size"] != state.size:
-        other_rows = f"{saved['size']:,} rows, and the data set now has {state.size:,}"
-    elif labels is not None and checksum(state.labels) not in (None, labels):
-        other_rows = "other labels, or with the rows in another order"
-    if other_rows:
-        raise InputError(
-            f"This state was saved with {other_rows}. What it knows is tied to row numbers. Use "
-            "the data set as it was, or start a new selection without the state."
-        )
+def changes(
+    saved: Mapping[str, Any], selector: Selector, size: int, given_labels: np.ndarray | None
+) -> list[str]:
+    """Phrases that name each difference from the saved run."""
+    if saved["size"] != size:
+        return [f"it was saved with {saved['size']:,} rows, and the data set now has {size:,}"]
+    if len({saved["labels"]["checksum"], checksum(given_labels)} - {None}) > 1:
+        return ["it had other labels, or the rows in another order"]
     now = encoding.describe(selector, versions=False)
-    if changes := encoding.differences(saved["selector"], now, "selector"):
-        raise InputError(
-            f"This state was saved by a different selection: {'; '.join(changes)}. "
-            "Build the selection as it was, or start without the state."
-        )
+    return encoding.differences(saved["selector"], now, "selector")
+
+
+def restore(saved: Mapping[str, Any], selector: Selector, state: Rows) -> Rounds:
+    """Fill a blank `state`, and return its present round."""
+    selector.start(state)
+    if missing := state.keys() - saved["state"].keys():
+        raise KeyError(*missing)
+    state.update(_unpacked(saved["state"]))
+    vars(state).update({name: saved[name] for name in _COUNTERS})
+    state.labels = _unpacked(saved["labels"])["learned"] if state.labels is None else state.labels
+    rounds = Rounds(**_unpacked(saved["rounds"]))
+    if not 0 <= rounds.rows.min() <= rounds.rows.max() < state.size:
+        raise ValueError("its round has rows that do not exist")
+    return rounds
 
 
 def _packed(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from syllabi.core.chooser import PATIENCE, Chooser, Heard
-from syllabi.core.draws import Choice, OpenDraws, chance
+from syllabi.core.chooser import PATIENCE, Chooser, Heard, Restored
+from syllabi.core.draws import Choice, chance
 from syllabi.core.errors import InputError, check_number, listing
+from syllabi.core.migrations.states import SELECTION
 from syllabi.core.selection import labels as groups
 from syllabi.core.selection import saving
 from syllabi.core.selection.rounds import Rounds
@@ -21,7 +22,6 @@ MAX_SIZE = 2**31 - 1
 MOST_SUSPECTS_LOGGED = 10_000
 
 _PATIENCE_FOR_LEVELS = 50_000  # where a pick is one episode, and a rollout may hold thousands
-_MOST_MARKS = 10_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,6 +41,11 @@ class Pick(Choice):
     @property
     def subject(self) -> int | None:
         return self.rows.item() if len(self.rows) == 1 else None
+
+    @property
+    def mark(self) -> object:
+        # The same in whatever order the ranks bring their rows together.
+        return self.seed, len(self.rows), int(np.dot(self.rows, self.rows))
 
     def by_row(self) -> dict[str, np.ndarray]:
         arrays = {"rows": self.rows, "weights": self.weights}
@@ -67,7 +72,9 @@ class Selection(Chooser):
     rule: Selector
     tasks = Tasks.named([ALL_ROWS])
 
-    _NOUN = "pick"
+    _FORMAT = SELECTION
+    _NOUN, _KIND = "pick", "selection"
+    _CARRIES_OVER = False  # what it knows is tied to row numbers
 
     def __init__(
         self,
@@ -94,7 +101,6 @@ class Selection(Chooser):
         self.rows_scored = 0  # by `score`: each costs a third of a row that is trained on
         self._labels = None if labels is None else groups.label_codes(labels, self.size)
         self._takes_steps = steps is None and selector.needs_plan
-        self._marks: dict[int, tuple[int, int]] = {}  # of the latest picks that await feedback
         self._explained = -1, ""
         super().__init__(seed)
 
@@ -129,12 +135,10 @@ class Selection(Chooser):
             rows, weights = self._chosen(n, score), np.ones(n, np.float32)
         else:
             rows, weights = self._rounds.take(n, selector, state)
-        self._open.toggle(number)
-        if self.needs.training:
-            self._marks[number] = _mark(rows)
-            self._marks.pop(number - _MOST_MARKS, None)
+        pick = Pick(number, rows, weights, chance(self.seed, number)[1], self.rows_scored - scored)
+        self._hand_out(pick)
         state.step += 1
-        return Pick(number, rows, weights, chance(self.seed, number)[1], self.rows_scored - scored)
+        return pick
 
     def observe(self, pick: Pick, /, *, where: Any = None, **metrics: Any) -> None:
         """Give feedback on `pick`, once. It may come late or out of order.
@@ -160,8 +164,7 @@ class Selection(Chooser):
                 state.begin_call()
                 state.metric = name
                 self.selector.observe(state, rows, losses)
-            self._marks.pop(pick.id, None)
-        self._open.toggle(pick.id)
+        self._close(pick)
 
     def weighted_loss(self, pick: Pick, losses: Any) -> Any:
         """Observe each row's loss, and return their mean under the pick's weights, to train on."""
@@ -203,17 +206,6 @@ class Selection(Chooser):
         """Everything needed to carry on exactly, as JSON types."""
         own = {"rows_scored": self.rows_scored, "open": list(self._open.edges)}
         return saving.written(self.selector, self._state, self._rounds, self._labels) | own
-
-    def load_state_dict(self, saved: Mapping[str, Any], strict: bool = True) -> list[str]:
-        """Carry on from `state_dict()`. A state that is refused changes nothing.
-
-        What it knows is tied to row numbers and to its rule, so a change is always refused.
-        """
-        blank = Rows(self.size, self.steps, self._labels, self.seed)
-        self._rounds, self.rows_scored, edges = saving.restore(saved, self.selector, blank)
-        self._state, self._open, self._marks = blank, OpenDraws(edges), {}
-        self.seed, self.wants_seed, self._explained = blank.seed, False, (-1, "")
-        return []
 
     def __repr__(self) -> str:
         return f"Selection({self.size}, {self.selector!r}, steps={self.steps}, seed={self.seed})"
@@ -290,12 +282,23 @@ class Selection(Chooser):
         self.selector.start(self._state)
         self._rounds.begin(1, self.selector, self._state)
 
+    def _changes(self, saved: Mapping[str, Any]) -> list[str]:
+        return saving.changes(saved, self.selector, self.size, self._labels)
+
+    def _restored(self, saved: Mapping[str, Any], changed: bool) -> Restored:
+        state = Rows(self.size, self.steps, self._labels, self.seed)
+        rounds, scored = saving.restore(saved, self.selector, state), int(saved["rows_scored"])
+        return {
+            "_state": state,
+            "_rounds": rounds,
+            "rows_scored": scored,
+            "_explained": (-1, ""),
+        }, []
+
     def _is_own(self, choice: Pick) -> bool:
-        if mark := self._marks.get(choice.id):
-            fits = mark == _mark(choice.rows)
-        else:  # it was made before a resume
-            fits = not self.needs.training or choice.rows.max() < self.size
-        return fits and super()._is_own(choice)
+        return super()._is_own(choice) and (
+            choice.id in self._marks or choice.rows.max() < self.size
+        )
 
     def _losses(
         self, rows: np.ndarray, name: str, given: Any, where: Any
@@ -342,8 +345,3 @@ class Selection(Chooser):
         if rows.shape != (n,) or len(np.unique(rows[(rows >= 0) & (rows < self.size)])) != n:
             raise InputError(f"{self._name}.choose() must return {n:,} distinct rows.")
         return rows
-
-
-def _mark(rows: np.ndarray) -> tuple[int, int]:
-    """Tells picks apart, in whatever order the ranks bring their rows together."""
-    return len(rows), int(np.dot(rows, rows))

@@ -53,6 +53,7 @@ class Supply:
         self.ran_out: set[int] = set()
         self.spent: list[int] = []  # those that have run out or reached a limit
         self.relied_on: set[str] = set()
+        self.expected: float | None = None  # the run's amount by its host's plan, if no budget
         self.rule_limit: Limit | None = None
         self.lapsed = False  # whether the rule's limit has
         self._uncounted: set[int] = set()  # streams whose ends have not been seen

@@ -1,6 +1,7 @@
 """The feed of a curriculum: rows in the shares asked for, and never past a limit on repeats."""
 
 import math
+import statistics
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from syllabi.core.curriculum import Curriculum
+from syllabi.core.curriculum.feedback import of_a_whole_step
 from syllabi.core.draws import Choice, DealtDraw, Draw, MixedDraw
 from syllabi.core.selection.selector import Score
 from syllabi.data.feeds.feed import Entry, Feed, Step
@@ -54,6 +56,11 @@ class Dealer(Feed):
         self._in_tokens = curriculum.tasks.unit == "tokens"
         self._surplus = [0.0] * len(curriculum.tasks) * self._in_tokens
         self._uncounted: set[int] = set()  # draws that the curriculum's amounts do not yet include
+        # Of a row, under equal shares. That is an estimate, which must not move as a run goes on.
+        self._usual_amount = statistics.harmonic_mean(
+            [rows.mean(*x) for x in enumerate(rows.places)]
+        )
+        self._expected: float | None = None
         self._start()
 
     def choose(self, step: Step, score: Score | None) -> Entry | None:
@@ -94,6 +101,9 @@ class Dealer(Feed):
             return None
         one_each = step.rows == step.parts  # then the last step takes up any rows that are over
         return max(1, int(left // step.rows)) if one_each else math.ceil(left / step.rows)
+
+    def expect(self, rows: int) -> None:
+        self.chooser.supply.expected = self._expected = rows * self._usual_amount
 
     def rewind(self) -> None:
         if self.rows.seed != self.chooser.seed:
@@ -139,8 +149,9 @@ class Dealer(Feed):
     def load_state_dict(
         self, state: Mapping[str, Any], old: Sequence[int | None] | None = None
     ) -> list[str]:
-        if not self._asked_for and old is None:  # as with the seed, what is unset is the run's
-            self.by_row = self.rows.identity["mixed"] = state["data"]["mixed"]
+        if not self._asked_for:  # as with the seed, what is unset is the saved run's
+            mixed = state["data"]["mixed"] and not of_a_whole_step(self.chooser.syllabus)
+            self.by_row = self.rows.identity["mixed"] = mixed
         notes = self.rows.load_state_dict(state, self.chooser.seed, old)
         same = old is None and len(state["surplus"]) == len(self._surplus)
         self._surplus = list(state["surplus"]) if same else [0.0] * len(self._surplus)
@@ -178,6 +189,7 @@ class Dealer(Feed):
     def _start(self) -> None:
         """Tell the curriculum each task's true size. A stream's is known once its end is seen."""
         self.rewind()
+        self.chooser.supply.expected = self._expected
         for index in self._streams:
             self.chooser.supply.note_stream(index)
         self._note_sizes(range(len(self._places)))
@@ -188,7 +200,8 @@ class Dealer(Feed):
         draw = self.chooser.sample(mixed=mixed)
         if limit and limit.epochs < (laps or math.inf):
             # It gives way only in the step that brings the last tasks to it.
-            live, least = self._live(draw), step.rows if mixed else step.parts
+            # A batch of one task may be short, but batch norm needs two rows.
+            live, least = self._live(draw), step.rows if mixed else min(step.rows, 2 * step.parts)
             laps = limit.epochs if self._left(live, limit.epochs, least) == least else laps
         self._uncounted.add(draw.id)
         return Entry(draw, {"laps": laps})

@@ -67,6 +67,9 @@ class Feed(ABC):
     def steps_per_pass(self, step: Step) -> int | None:
         """How long a loop over the data is if nobody says, or None if it has no known end."""
 
+    def expect(self, rows: int) -> None:  # noqa: B027
+        """Hear from the host how many rows the whole run will use."""
+
     def rewind(self) -> None:  # noqa: B027
         """Take back what has been dealt and not committed, and follow the chooser's seed."""
 

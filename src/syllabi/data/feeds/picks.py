@@ -61,13 +61,14 @@ class Picks(Feed):
 
 
 def _likeliest_keys(batch: Any) -> list[Any]:
-    """Where a batch has one whole number a row. Labels vary less than lengths or row numbers."""
+    """Where a batch has one whole number a row. Labels vary, but less than row numbers do."""
     if isinstance(batch, Mapping):
         keys: Any = [key for key in _LABELS if key in batch]
     else:
         keys = range(1, len(batch)) if isinstance(batch, list | tuple) else ()
     found = {key: values for key in keys if (values := _whole_numbers(batch[key])) is not None}
-    return sorted(found, key=lambda key: len(np.unique(found[key])))
+    kinds = {key: len(np.unique(values)) for key, values in found.items()}
+    return sorted(found, key=lambda key: kinds[key] if kinds[key] > 1 else len(found[key]) / 2)
 
 
 def _whole_numbers(column: Any) -> np.ndarray | None:

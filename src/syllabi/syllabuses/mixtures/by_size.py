@@ -80,23 +80,24 @@ class UniMax(_BySize):
 class Balanced(_BySize):
     """Equal shares, except that no source is used past four epochs, or the curriculum's cap.
 
-    This is `UniMax` made to suit any run. The shares are planned to last the budget or, with none,
-    as long as all the data. A run that goes on longer leaves each source out once it has had four
-    epochs, and so is a stream, whose size is known once its end is seen. When every source has had
-    four, shares follow the sizes, so that all are repeated equally.
+    This is `UniMax` made to suit any run. The shares are planned to last the budget, or else the
+    steps that a loader or trainer is given, or else one pass over all the data. A run that goes on
+    longer leaves each source out once it has had four epochs, and so does a stream, whose size is
+    known once its end is seen. When every source has had four, shares follow the sizes, so that
+    all are repeated equally.
     """
 
     def distribution(self, state: State) -> np.ndarray:
         state.supply.rely_on("sizes")
-        sizes = state.supply.found
+        sizes, budget = state.supply.found, state.budget or state.supply.expected
 
         def shares() -> np.ndarray:
-            caps = (state.max_epochs or HEAVY_EPOCHS) * sizes / (state.budget or sizes.sum())
+            caps = (state.max_epochs or HEAVY_EPOCHS) * sizes / (budget or sizes.sum())
             return capped(np.ones(len(sizes)), np.nan_to_num(caps, nan=1))
 
         if state.supply.lapsed:
             return np.nan_to_num(sizes, nan=1)
-        return state.derived(f"shares of {sizes.tobytes().hex()}", shares)
+        return state.derived(f"shares of {budget} {sizes.tobytes().hex()}", shares)
 
     def repeat_limit(self, state: State) -> Limit | None:
         return None if state.max_epochs else Limit(HEAVY_EPOCHS, firm=False)

@@ -2,14 +2,13 @@
 
 import copy
 import dataclasses
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from syllabi.core import encoding
-from syllabi.core.chooser import Chooser
-from syllabi.core.draws import Draw, OpenDraws, chance
-from syllabi.core.errors import InputError, check_number
+from syllabi.core.chooser import Chooser, Restored
+from syllabi.core.draws import Draw, chance
+from syllabi.core.errors import check_number
 from syllabi.core.migrations.states import RANGES
 from syllabi.core.tasks import GridTask, Tasks, metric_names
 from syllabi.core.values import finite
@@ -41,6 +40,7 @@ class Ranges(Chooser):
 
     rule: Widening
     tasks = Tasks.named([FULL_RANGES])
+    _FORMAT = RANGES
 
     def __init__(
         self,
@@ -71,10 +71,10 @@ class Ranges(Chooser):
     def sample(self) -> Draw:
         """Draw the next point."""
         number = self._next_id()
-        self._open.toggle(number)
-        self._step += 1
         point = GridTask(self.rule.point(self._state, self.seed, number))
-        return Draw(number, point, 1.0, chance(self.seed, number)[1])
+        self._hand_out(draw := Draw(number, point, 1.0, chance(self.seed, number)[1]))
+        self._step += 1
+        return draw
 
     def observe(self, draw: Draw, /, **metrics: Any) -> None:
         """Give a draw's `success`, from 0 to 1, once. It may come late or out of order."""
@@ -82,7 +82,7 @@ class Ranges(Chooser):
         if self.needs.training:
             success = finite("success", metrics.get("success"), "observe()")
             self.rule.observe(self._state, draw.id, success, self._step)
-        self._open.toggle(draw.id)
+        self._close(draw)
 
     def explain(self) -> str:
         """The present ranges, and what would move them."""
@@ -107,28 +107,6 @@ class Ranges(Chooser):
             "open": list(self._open.edges),
             "state": copy.deepcopy(self._state),
         }
-
-    def load_state_dict(self, saved: Mapping[str, Any], strict: bool = True) -> list[str]:
-        """Carry on from `state_dict()`. With `strict=False`, edges outlive a change of options."""
-        saved, notes = RANGES.read("This state", saved), []
-        try:
-            changes = encoding.differences(saved["syllabus"], self.state_dict()["syllabus"])
-            seed, step, edges = int(saved["seed"]), int(saved["step"]), list(saved["open"])
-            state = self.rule.start(seed) | copy.deepcopy(saved["state"])
-        except (LookupError, TypeError, ValueError) as error:
-            raise InputError(f"This state is damaged ({error!r}). Load an earlier one.") from error
-        if changes and strict:
-            raise InputError(
-                f"This state was saved by a different curriculum: {'; '.join(changes)}. Build the "
-                "ranges as they were, or load with strict=False to carry over what still applies."
-            )
-        if changes:
-            notes = [f"Since this state was saved, {'; '.join(changes)}."]
-            notes.append(f"Carrying on from draw {step:,}, with each edge where it was.")
-            warnings.warn(" ".join(notes), stacklevel=2)
-        self.seed, self.wants_seed, self._step = seed, False, step
-        self._state, self._open = state, OpenDraws(edges)
-        return notes
 
     def __repr__(self) -> str:
         options = dataclasses.asdict(self.rule)
@@ -162,3 +140,11 @@ class Ranges(Chooser):
 
     def _start(self, seed: int) -> None:
         self.seed, self._state = seed, self.rule.start(seed)
+
+    def _changes(self, saved: Mapping[str, Any]) -> list[str]:
+        return encoding.differences(saved["syllabus"], encoding.describe(self.rule, versions=False))
+
+    def _restored(self, saved: Mapping[str, Any], changed: bool) -> Restored:
+        state, step = self.rule.start(0) | copy.deepcopy(saved["state"]), int(saved["step"])
+        notes = [f"Carrying on from draw {step:,}, with each edge where it was."] * changed
+        return {"_state": state, "_step": step}, notes

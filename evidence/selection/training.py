@@ -38,8 +38,9 @@ def train(
     selector: Selector,
     steps: int,
     runs: Sequence[tuple[float, int]],
+    labelled: bool = False,
 ) -> list[Outcome]:
-    """Train a model with AdamW for each peak rate and seed. The selector is not given labels."""
+    """Train a model with AdamW for each peak rate and seed. If `labelled`, the rule has labels."""
     network, (x, y) = workload.network, rows
     rates, seeds = zip(*runs, strict=True)
     weights = network.initial(seeds)
@@ -56,7 +57,9 @@ def train(
         return losses_of(alone(run), picked[None])[0]
 
     cpu, wall = time.process_time(), time.perf_counter()
-    selections = [Selection(len(y), selector, steps, seed) for seed in seeds]
+    selections = [
+        Selection(len(y), selector, steps, seed, y if labelled else None) for seed in seeds
+    ]
     for step in range(steps):
         picks = [
             selection.sample(workload.batch, functools.partial(score, run))

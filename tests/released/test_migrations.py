@@ -11,6 +11,7 @@ from released.sample import STORED
 from released.states import GRID
 from syllabi.core.encoding import decode
 from syllabi.core.migrations.format import Format
+from syllabi.core.migrations.states import selection_to_spread
 
 
 def stored(kind, name):
@@ -52,3 +53,14 @@ def test_a_state_of_the_first_release_carries_over_a_change():
     with pytest.warns(UserWarning, match="New, with no history: 'new'"):
         curriculum.load_state_dict(saved, strict=False)
     assert tasks[curriculum.stage.task_index] == "fair"
+
+
+def test_a_grpo_selection_turns_its_success_rates_into_spreads():
+    selection = sy.Selection(4, sy.AutoSelect(), seed=0)
+    pick = selection.sample(4)
+    selection.observe(pick, success=np.array([0, 0.5, 0.9, 1])[pick.rows])
+    saved = selection.state_dict()
+    selection_to_spread(saved)
+    selection.load_state_dict(saved)
+    assert selection._state["miss"] == pytest.approx([0, 1, 0.6, 0], abs=1e-3)
+    selection.observe(selection.sample(1), spread=[1.0])

@@ -23,7 +23,7 @@ CHANGED = {
         "later_loaders/mixed",
         "later_trainers/lightning-mixture",
     ],
-    "AutoSelect spares rare classes": ["later_loaders/auto-select-with-labels"],
+    "AutoSelect spares rare classes": ["later_*/auto-select*", "*/recording-of-a-selection"],
     "InfoBatch's last phase begins at its step": ["later_*/info-batch*"],
     "a fixed reward is not learnable": [
         "states/learnability",

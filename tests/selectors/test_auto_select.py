@@ -137,7 +137,7 @@ def test_a_long_run_goes_back_to_shuffling_only_if_it_memorises(steps):
 
     memorised = run(lambda step: 1.0 if step < 150 else 0.3)
     assert memorised.share == 1 and "memorising" in memorised.explain()
-    assert run(lambda step: 1.0).share < 0.2
+    assert run(lambda step: 1.0).share < 0.3
 
 
 def test_with_two_noisy_classes_it_shuffles():

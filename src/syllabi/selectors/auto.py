@@ -28,7 +28,8 @@ _RARE = 0.02  # a smaller share of failing rows is taken for rare cases that can
 _FEW_WRONG = 0.05  # without labels, a smaller share may well be several rare classes
 _REACH = 0.3  # a row is out of reach if its label gets less probability than this
 _SUSPECTS_SHARE = 0.03  # of a round, so that a row which was wrongly doubted can clear itself
-_LONG_RUN = 12  # epochs, in which shuffling would fit the hard rows too
+_LONG_RUN = 10  # epochs, in which shuffling would fit the hard rows too
+_FITTED = 1.5  # errors fall by this factor even in a model that cannot memorise
 
 # By a row's number of visits so far. Looking these up is faster than working them out.
 _VISITS = np.arange(256)
@@ -36,6 +37,8 @@ _ONE_MORE = np.minimum(_VISITS + 1, 255).astype(np.uint8)
 _KEPT_OF_OUTCOME = (_VISITS > 0) * np.float32(_MEMORY)
 # A first loss may come from a model that had barely begun, so the second replaces it.
 _KEPT_OF_LOSS = (_VISITS > 1) * np.float32(_MEMORY)
+# Rare classes are learnt late and then memorised at once, so early misses count for long.
+_KEPT_OF_MISS = (_VISITS > 0) * np.float32(0.6)
 
 _MODES = {
     "opening": "It is shuffling until it has heard about the rows.",
@@ -76,13 +79,11 @@ class AutoSelect(Selector, Options):
         if state.metric == "loss":
             if (lacking := _OPENING - len(state["opening"])) > 0:
                 state["opening"] += losses[:lacking].tolist()
-            news, kept = {"loss": bounded, "miss": -np.expm1(-bounded)}, _KEPT_OF_LOSS.take(visits)
+            _blend(state["loss"], rows, bounded, _KEPT_OF_LOSS.take(visits))
+            _blend(state["miss"], rows, -np.expm1(-bounded), _KEPT_OF_MISS.take(visits))
         else:  # "miss" has the running outcome, and "loss" the latest
             state["loss"][rows] = bounded
-            news, kept = {"miss": bounded}, _KEPT_OF_OUTCOME.take(visits)
-        for name, new in news.items():
-            old = state[name].take(rows).astype(np.float32)
-            state[name][rows] = (new + kept * (old - new)).astype(np.float16)
+            _blend(state["miss"], rows, bounded, _KEPT_OF_OUTCOME.take(visits))
 
     def rates(self, state: Rows) -> ArrayLike:
         seen = state["visits"] > 0
@@ -93,14 +94,17 @@ class AutoSelect(Selector, Options):
             # One group of equal outcomes is weak evidence, and each further one adds to it.
             floor = np.maximum(0.3 / np.maximum(state["visits"], 1, dtype=np.float32), 0.1)
             return np.where(seen, np.clip(_mixedness(state), floor, 1), 1)
-        miss, shares = state["miss"].astype(np.float32), wrong_labels.class_shares(state)
-        heard = miss if seen.all() else miss[seen]
+        recent, shares = (
+            -np.expm1(-state["loss"], dtype=np.float32),
+            wrong_labels.class_shares(state),
+        )
+        heard = recent if seen.all() else recent[seen]
         state["mode"] = _mode(state, heard, shares)
         if state["mode"] not in ("focusing", "doubting"):
             return 1.0
-        miss[~seen] = heard.mean()
+        miss = np.where(seen, state["miss"], heard.mean())
         doubting = state["mode"] == "doubting"
-        trust = _trust(state, shares) if doubting else _reach(miss)
+        trust = _trust(state, shares) if doubting else _reach(recent)
         evenness = 0 if doubting else _memorising(state, heard)
         miss /= min(_LEAD * (miss * trust).mean(), miss.max())
         rates = np.minimum(miss, 1, out=miss) * trust
@@ -127,7 +131,7 @@ class AutoSelect(Selector, Options):
         if state.metric == "loss":
             doubted = np.zeros(state.size, bool)
             doubted[self.suspects(state)] = state["mode"] == "doubting"
-            return {"likely to be mislabelled": doubted, "mastered": seen & (miss < 0.1)}
+            return {"likely to be mislabelled": doubted, "mastered": seen & (state["loss"] < 0.1)}
         judged = seen & (state.metric == "success")
         return {
             "nearly always solved": judged & (miss < 0.25),
@@ -137,6 +141,10 @@ class AutoSelect(Selector, Options):
 
     def suspects(self, state: Rows) -> np.ndarray:
         return wrong_labels.suspects(state) if state.metric == "loss" else super().suspects(state)
+
+
+def _blend(records: np.ndarray, rows: np.ndarray, new: np.ndarray, kept: np.ndarray) -> None:
+    records[rows] = (new + kept * (records.take(rows).astype(np.float32) - new)).astype(np.float16)
 
 
 def _mixedness(state: Rows) -> np.ndarray:
@@ -191,7 +199,7 @@ def _memorising(state: Rows, misses: np.ndarray) -> float:
     if epochs < 1.5 or not state["early_errors"]:
         state["early_errors"] = errors
     done = min(state.step / state.steps, 1) if state.steps else 0.5
-    return (epochs / done / _LONG_RUN) ** 3 * (state["early_errors"] / errors - 1)
+    return (epochs / done / _LONG_RUN) ** 3 * (state["early_errors"] / errors - _FITTED)
 
 
 def _reach(miss: np.ndarray) -> np.ndarray:

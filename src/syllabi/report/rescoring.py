@@ -34,7 +34,7 @@ def _rescored(run: Run, folder: Folder, metric: str) -> Run:
     if run.state in ("finished", "diverged") and out.is_dir():
         read = read_one_run(out, metric, *key)
         return replace(read, state="diverged" if read.state == "diverged" else run.state)
-    unscored = dict.fromkeys(SETTINGS, np.full(len(run.columns["step"]), np.nan))
+    unscored = {str(s): np.full(len(run.columns["step"]), np.nan) for s in SETTINGS}
     scores = folder.records[key].others.get(metric, unscored)
     # A run that stopped when it was solved by the study's metric is not whole by this one.
     state = "unfinished" if run.state == "stopped" else run.state

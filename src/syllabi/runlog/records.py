@@ -48,7 +48,7 @@ class RunName:
     @property
     def settings(self) -> str:
         """Its budget and values, as in "budget 500, rate 0.1"."""
-        return ", ".join(filter(None, [self.budget and f"budget {self.budget}", self.tuned]))
+        return ", ".join(filter(None, [f"budget {self.budget}" if self.budget else "", self.tuned]))
 
     @property
     def tuned(self) -> str:

@@ -8,7 +8,7 @@ from syllabi.core.errors import InputError, canonical, check_number, listing
 
 MAX_RUNS = 100_000
 MAX_SEED = 2**32 - 1
-DEFAULT_SEEDS = 6  # the fewest that can name a winner among the default syllabuses
+DEFAULT_SEEDS = 6
 DEFAULT_MAX_SEEDS = 24
 MOST_RACED_SEEDS = 500
 

@@ -131,8 +131,7 @@ def _table(runs: Sequence[RunProgress], bars: bool) -> Table:
             _progress(run, bars),
             f"{run.step:,}",
             run.rung,
-            _score(run.target),
-            _score(run.multi),
+            *map(_score, _scores(run).values()),
             "" if run.seconds_left is None else _duration(run.seconds_left),
         )
     return table
@@ -151,7 +150,7 @@ def _plain_table(*columns: str | Column) -> Table:
 
 
 def _closing_line(run: RunProgress) -> str:
-    scores = {"target": run.target, "multi": run.multi}
+    scores = _scores(run)
     known = "".join(f", {name} {_score(x)}" for name, x in scores.items() if x is not None)
     cause = (run.error or "").strip().rpartition("\n")[2]
     line = f"{run.name}: {run.state} at step {run.step:,}{known}"
@@ -183,6 +182,12 @@ def _runs(count: int, noun: str = "run") -> str:
 def _seeds(seeds: Sequence[int]) -> str:
     unbroken = len(seeds) > 3 and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds)))
     return f"{seeds[0]} to {seeds[-1]}" if unbroken else listing(seeds, 10)
+
+
+def _scores(run: RunProgress) -> dict[str, float | None]:
+    """A trial's are left out, as they may be test scores and are not what it is judged by."""
+    scores = {"target": run.target, "multi": run.multi}
+    return dict.fromkeys(scores) if run.name.trial else scores
 
 
 def _score(score: float | None) -> str:

@@ -163,12 +163,15 @@ def unchosen(runs: Sequence[RunProgress]) -> list[str]:
 
 
 def troubles(runs: Sequence[RunProgress]) -> list[str]:
-    """Each distinct failure once, with the runs that it stopped."""
+    """Each distinct failure once, with the runs that it stopped. One stands for all trials'."""
     victims: dict[str | None, list[str]] = {}
     for run in runs:
-        if run.state == "failed":
+        if run.state == "failed" and not run.name.trial:
             victims.setdefault(run.error, []).append(str(run.name))
     told = [f"Failed: {listing(names)}\n{error}" for error, names in victims.items()]
+    if lost := [run for run in runs if run.state == "failed" and run.name.trial]:
+        names = listing([run.name for run in lost], 3)
+        told.append(f"Failed, and so lost: {names}. The first said:\n{lost[0].error}")
     if cells := unchosen(runs):
         told.append(
             f"No values were chosen for {listing(cells)}, as trials failed or diverged. Mend the "

@@ -120,7 +120,7 @@ class _Search:
             for root in dict.fromkeys(roots if parts[0] != "syllabi" else ()):
                 for depth in range(not level, len(parts) + 1):
                     stem = root.joinpath(*parts[:depth])
-                    for path in filter(os.path.isfile, (f"{stem}.py", stem / "__init__.py")):
+                    for path in filter(os.path.isfile, [f"{stem}.py", f"{stem}/__init__.py"]):
                         full = Path(os.path.normpath(path))
                         within = full.is_relative_to(self.home)
                         self._add((full.relative_to(self.home) if within else full).as_posix())
@@ -143,10 +143,10 @@ def _own_roots(package: str) -> list[Path]:
         spec = importlib.util.find_spec(package)
     except (ImportError, ValueError):
         return []
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     return [
         path.parent
-        for path in (Path(place or "") for place in places)
+        for path in map(Path, places)
         if path.is_absolute()
         and not path.is_relative_to(sysconfig.get_path("stdlib"))
         and not {"site-packages", "dist-packages"}.intersection(path.parts)

@@ -128,6 +128,12 @@ def test_an_arms_own_options_cost_it_no_extra_trials(tmp_path):
     assert found.choices["ours", 100] == {"rate": 0.1, "warm": 2}
 
 
+def test_a_tuned_study_without_budgets_can_race(tmp_path):
+    study = write_tuned(tmp_path, TUNED.replace("{budget}", "100"))
+    assert run(study, "--set", "budgets=", "seeds=auto", "tune.rate=0.1,1") == 0
+    assert len(launches(study)) == 2 * (2 + 8) and not sy.analyse(tmp_path / "out").provisional
+
+
 def test_with_no_trial_that_finishes_there_is_no_choice(tmp_path, capsys):
     assert run(write_tuned(tmp_path), "--set", "budgets=100", "tune.rate=10,100") == 1
     assert "No values were chosen for baseline at 100, ours at 100" in capsys.readouterr().err

@@ -95,6 +95,10 @@ def in_trainer(folder, device, kind, steps, half=None, dropout=0.0):
             own = super().device  # which also starts Accelerate
             return torch.device(device) if device == "meta" else own
 
+        @property
+        def n_gpu(self):  # several in one process are refused
+            return min(super().n_gpu, 1)
+
     chooser, options = chooser_for(kind)
     settings = {"max_steps": steps, "per_device_train_batch_size": 2, "optim": "sgd"}
     settings |= {"gradient_accumulation_steps": 2, "learning_rate": 0.1, "save_strategy": "no"}

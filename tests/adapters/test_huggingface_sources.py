@@ -42,8 +42,9 @@ def sources(*names):
 
 
 def build(folder, kind, data, held_out, formatting_func=None, **settings):
-    settings |= {"max_steps": 4, "per_device_train_batch_size": 4, "bf16": False}
+    settings |= {"max_steps": 20, "per_device_train_batch_size": 1, "bf16": False}
     settings |= {"max_length": 12, "save_strategy": "no", "gradient_checkpointing": False}
+    settings["per_device_eval_batch_size"] = 1  # as older hosts join a batch of packed rows
     tokenizer = toys.tokenizer()
     tokenizer.chat_template = MARKED
     options = {"processing_class": tokenizer, "formatting_func": formatting_func}
@@ -77,7 +78,7 @@ def test_each_source_is_trained_on_and_evaluated_as_if_alone(tmp_path, names, se
     for order in (names, names[::-1], (*names[1:], names[0]))[: len(names)]:
         mixture = sy.Mixture(sources(*order), dict.fromkeys(order, 1), unit="rows")
         run = build(tmp_path, CurriculumSFTTrainer, mixture, sources(*order), **settings)
-        trained = examples(itertools.islice(run.get_train_dataloader(), 5))
+        trained = examples(itertools.islice(run.get_train_dataloader(), 20))
         assert trained == set().union(*(rows for rows, _ in alone.values()))
         assert all(examples(run.get_eval_dataloader(name)) == alone[name][1] for name in names)
 

@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: quickstart test test-slow test-gpu test-oldest lint docs reference bench evidence rerun-evidence
+.PHONY: quickstart test test-processes test-slow test-gpu test-oldest lint docs reference bench evidence rerun-evidence
 
 quickstart: .venv/has-syllabi
 	$(BIN)/syllabi run first-verdict
 
 test: .venv/has-dev
 	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not gpu"
+
+# The slow tests that kill real processes, or install the wheel. The quickstart takes minutes alone.
+test-processes: .venv/has-dev
+	$(BIN)/pytest -n auto -m slow tests/study tests/test_install.py -k "not (git or quickstart)"
 
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow
@@ -20,7 +24,8 @@ test-gpu: .venv/has-dev
 # The newer huggingface_hub behind the older one declares a pytest plugin that the older one lacks.
 test-oldest: .venv/has-dev .venv/oldest
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(CURDIR)/.venv/oldest \
-		$(BIN)/pytest -m "not slow" tests/adapters -k "gymnasium or huggingface or lightning or sb3 or trl"
+		$(BIN)/pytest -p xdist -n auto --dist loadfile -m "not slow" tests/adapters \
+		-k "gymnasium or huggingface or lightning or sb3 or trl"
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -217,6 +218,23 @@ def test_a_run_of_one_task_a_step_stays_so_after_a_change():
         second.load_state_dict(first.state_dict(), strict=False)
     draw, (_, labels) = next(iter(second))
     assert set(labels.tolist()) == {draw.task}
+
+
+def padded(rows, sort=True):
+    if sort:
+        rows.sort(key=lambda row: -len(row[0]))
+    texts, labels = zip(*rows, strict=True)
+    return torch.nn.utils.rnn.pad_sequence(texts, True), torch.tensor(labels)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_collator_that_sorts_the_rows_is_refused_if_their_losses_matter(workers):
+    data = [(torch.ones(1 + row % 9), row % 4) for row in range(200)]
+    with pytest.raises(sy.InputError, match="changes the order of the rows"):
+        list(selecting(sy.AutoSelect(), data=data, collate_fn=padded, num_workers=workers))
+    assert len(list(selecting(data=data, collate_fn=padded))) == 4
+    in_order = partial(padded, sort=False)
+    assert len(list(selecting(sy.AutoSelect(), data=data, collate_fn=in_order))) == 4
 
 
 def test_weights_come_on_the_device_of_the_losses_and_nothing_is_copied_before_backward():

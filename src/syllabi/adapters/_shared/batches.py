@@ -14,6 +14,7 @@ from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, check_number
 from syllabi.core.values import per_row
 from syllabi.data.feeds.feed import Entry, Feed, Step
+from syllabi.data.feeds.reordering import InOrder
 from syllabi.data.fetching import Fetcher, Order
 
 _GOLDEN = 0x9E37_79B9  # spreads one choice's seed over its micro-batches and ranks
@@ -49,6 +50,8 @@ class Batches:
         self.score: Callable[[Any, int], Any] | None = None
         self._labels: deque[Any] = deque()  # of the batches that are out, and not yet trained on
         self._some_rows: list[Any] = [0]
+        if collate_fn and feed.by_row and feed.chooser.needs.training:
+            collate_fn = InOrder(collate_fn)
         feed.fetcher = Fetcher(feed.dataset, collate_fn, num_workers, options)
         ledger.feed = feed
         self._shape()

@@ -85,6 +85,33 @@ def test_runs_that_a_column_tells_apart_are_no_relaunch(tmp_path):
         read(write(tmp_path, {"results.csv": "sorted,epoch,mAP\n" + rows}))
 
 
+def stacked(header, keys, steps=(1, 2, 3)):
+    rows = [f"{key},{step}" for key in keys for step in steps]
+    return header + "".join(f"\n{row},{n}" for n, row in enumerate(rows)) + "\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        stacked("seed,step,loss", [0, 1, 2, 0, 1, 2]),
+        stacked("seed,step,loss", [0, 1, 2, 3, 4, 0]),
+        stacked("method,seed,step,loss", ["a,0", "a,1", "b,0", "b,1"] * 2),
+    ],
+    ids=["no arms", "an arm with one seed", "no environments"],
+)
+def test_runs_that_lack_a_column_are_no_relaunches(tmp_path, content):
+    with pytest.raises(sy.InputError, match=r"second value for .*seed '0'.*add a column"):
+        read(write(tmp_path, {"a.csv": content}))
+
+
+def test_one_of_a_tables_runs_may_be_relaunched_or_resumed(tmp_path):
+    relaunched = stacked("method,seed,step,loss", ["a,0", "a,0", "b,0"])
+    resumed = stacked("seed,step,loss", [0, 1]) + "1,2,7\n1,3,8\n"
+    write(tmp_path, {"a.csv": relaunched, "b.csv": resumed})
+    assert by_arm(tmp_path / "a.csv")["a"] == {1: 3, 2: 4, 3: 5}
+    assert points(read(tmp_path / "b.csv").runs[1]) == {1: 3, 2: 7, 3: 8}
+
+
 def state(level, steps, plan):
     history = [{"step": n, "eval_loss": level} for n in range(250, steps + 1, 250)]
     return json.dumps({"log_history": history, "global_step": steps, "max_steps": plan})
@@ -105,12 +132,16 @@ CUTS = {
     "before the point": ("0.5123", "0.4871", "0"),
     "within the digits": ("0.5123", "0.4871", "0.4"),
     "before the exponent": ("5.1e-05", "4.2e-05", "3.05"),
+    "before the first exponent": ("0.0041", "0.0012", "3.05"),
+    "within a long exponent": ("5.1e-09", "4.2e-10", "3.05e-1"),
+    "within the zeros": ("0.000213", "0.000121", "0.000"),
     "within the exponent": ("0.00021", "0.00012", "3.05e-0"),
     "within the hundreds": ("512.5", "487.25", "4"),
 }
 LAYOUTS = {
     "log.csv": ("step,loss\n1,{}\n2,{}\n3,{}", {}),
     "runs.csv": ("method,seed,step,loss\na,0,1,{}\na,0,2,{}\na,0,3,{}", {}),
+    "sparse.csv": ("step,lr,loss\n1,,{}\n2,,{}\n2,0.1,\n3,0.1,\n3,0.1,\n3,,{}", {}),
     "download.csv": ("Wall time,Step,Value\n1,1,{}\n2,2,{}\n3,3,{}", {}),
     "log.jsonl": ('{{"step":1,"loss":{}}}\n{{"step":2,"loss":{}}}\n{{"step":3,"loss":{}', {}),
     "log.txt": ("1: {}\n2: {}\n3: {}", {"pattern": r"(?P<step>\d+): (?P<loss>\S+)"}),
@@ -124,6 +155,13 @@ def test_a_last_line_that_is_cut_short_is_left_out_and_named(tmp_path, name, cut
     curves = read(write(tmp_path, {name: layout.format(*CUTS[cut])}), **options)
     assert list(points(curves.runs[0])) == [1, 2]
     assert "cut short" in str(curves.notes)
+
+
+def test_a_cut_number_with_a_decimal_comma(tmp_path):
+    assert list(only(write(tmp_path, {"a.csv": "step;loss\n1;5,1E-05\n2;4,2E-05\n3;3,05"}))) == [
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("last", ["1000 0.4", "1000 0.4871 3", "10"])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from syllabi.core.errors import InputError
@@ -27,8 +28,8 @@ def read_config(folder: Path) -> dict[str, str]:
     config: dict[str, str] = {}
     for path in [*paths, *sorted(folder.glob("*/args.yml"))]:  # RL Zoo's is one folder down
         if path.is_file() and path.stat().st_size < _MOST_BYTES:
-            for _, (name, value) in zip(range(_MOST_KEYS), _flat(_parse(path)), strict=False):
-                config.setdefault(name, value)
+            for name, value in islice(_flat(_parse(path)), _MOST_KEYS):
+                config.setdefault(name.removesuffix(".value"), value)  # as W&B wraps each setting
     return config
 
 
@@ -65,13 +66,7 @@ def _parse(path: Path) -> object:
 def _flat(tree: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
     if isinstance(tree, dict) and len(keys) < _DEEPEST:
         for name, value in tree.items():
-            wrapped = name == "value" and keys  # W&B saves each setting as {value: ...}
-            yield from _flat(
-                value,
-                keys
-                if wrapped and len(keys) == 1 and not isinstance(value, dict)
-                else (*keys, str(name)),
-            )
+            yield from _flat(value, (*keys, str(name)))
     elif isinstance(tree, list) and keys:
         yield ".".join(keys), " ".join(str(x) for x in tree[:20] if not isinstance(x, list | dict))
     elif keys:

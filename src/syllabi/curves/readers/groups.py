@@ -9,37 +9,30 @@ from functools import lru_cache
 import numpy as np
 
 from syllabi.core.errors import InputError, listing
-from syllabi.curves.readers.log import Log
+from syllabi.curves.readers.log import Log, counts_epochs
 from syllabi.curves.readers.tables.sheet import key
 from syllabi.curves.table import Run
 
 CUT = "\0"  # stands where something was taken out of a name
 USUAL = ("env", "env_id", "env_name", "environment", "game", "dataset", "dataset_name", "task")
-PLANS = {
-    "epochs": ("epochs", "max_epochs", "num_epochs", "n_epochs", "num_train_epochs"),
-    "steps": ("max_steps", "total_steps", "max_iters", "n_timesteps"),
-}
+_EPOCHS = ("epochs", "max_epochs", "num_epochs", "n_epochs", "num_train_epochs")
+_STEPS = ("max_steps", "total_steps", "max_iters", "n_timesteps")
 
 
-@lru_cache(10_000)
-def is_key(name: str, by: str) -> bool:
-    """Whether `by` means the setting or column `name`."""
-    return key(by) in (key(name), key(name.rpartition(".")[2]))
+@lru_cache(100_000)
+def is_key(name: str, *meant: str) -> bool:
+    """Whether any of `meant` stands for the setting or column `name`."""
+    return not {key(name), key(name.rpartition(".")[2])}.isdisjoint(map(key, meant))
 
 
 def is_plan(name: str) -> bool:
     """Whether `name` is a usual word for how long a run is meant to be."""
-    return any(is_key(name, plan) for plans in PLANS.values() for plan in plans)
+    return is_key(name, *_EPOCHS, *_STEPS)
 
 
 def parts_runs(name: str) -> bool:
     """Whether runs that differ in this setting are no repeats of each other."""
-    return is_plan(name) or is_usual(name)
-
-
-def is_usual(name: str) -> bool:
-    """Whether `name` is a usual word for an environment or a data set."""
-    return any(is_key(name, usual) for usual in USUAL)
+    return is_plan(name) or is_key(name, *USUAL)
 
 
 def find(log: Log, name: str, by: str) -> tuple[str, str] | None:
@@ -96,7 +89,7 @@ def crosses(arms: Sequence[str], values: Sequence[str], by: str) -> bool:
     # A column that has one run of each arm for each value is only another name for the seed.
     repeated, spans = max(cells.values()) > 1, len(cells) > len(set(arms))
     if parts_runs(by):
-        return (shared > 1 and is_usual(by)) or (spans and (repeated or shared > 0))
+        return (shared > 1 and is_key(by, *USUAL)) or (spans and (repeated or shared > 0))
     return repeated and shared > 1
 
 
@@ -106,14 +99,12 @@ def with_plans(logs: Sequence[Log], names: Sequence[str], runs: Sequence[Run]) -
     said = [_plan_in_name(name, end) for name, end in zip(names, ends, strict=True)]
     planned = []
     for log, end, plan in zip(logs, ends, said, strict=True):
-        keys = PLANS.get(log.counts, ())
-        if all(said) and len(set(said)) > 1 and keys:
+        keys = _EPOCHS if counts_epochs(log.step) else _STEPS
+        if all(said) and len(set(said)) > 1 and log.step:
             log = replace(log, config={keys[0]: plan, **log.config})
-        limits = [v for k, v in log.config.items() if any(is_key(k, usual) for usual in keys)]
-        reached = any(0 < _length(limit) <= end for limit in limits)
-        planned.append(
-            replace(log, state="finished") if reached and log.state == "unknown" else log
-        )
+        reached = any(0 < _length(v) <= end for k, v in log.config.items() if is_key(k, *keys))
+        finished = reached and log.state == "unknown"
+        planned.append(replace(log, state="finished") if finished else log)
     return planned
 
 

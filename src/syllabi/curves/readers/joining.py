@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from syllabi.curves.readers import configs, groups, metrics, naming
-from syllabi.curves.readers.log import Log, Request, Series, in_order
+from syllabi.curves.readers import configs, groups, naming
+from syllabi.curves.readers.log import Log, Series, in_order
 
 
 def merge(logs: Sequence[Log]) -> list[Log]:
@@ -41,17 +41,16 @@ def configure(logs: Sequence[Log]) -> list[Log]:
     ]
 
 
-def join_resumed(logs: Sequence[Log], request: Request) -> list[Log]:
+def join_resumed(logs: Sequence[Log]) -> list[Log]:
     """Join each log that begins late to the launch, of a like name, that it carries on from."""
 
     @cache
     def score(log: Log) -> Series:
-        return log.metrics[metrics.of(log, request).scores[0]]()
+        return log.metrics[log.scores[0]]()
 
     lines = defaultdict(list)
-    for log in logs:
-        if log.counts != "nothing":
-            lines[naming.lineage(log)].append(log)
+    for log in (log for log in logs if log.step):
+        lines[naming.lineage(log)].append(log)
     joined: dict[Log, Log | None] = {log: log for log in logs}
     for line in (line for line in lines.values() if len(line) > 1):
         line = sorted((x for x in line if len(score(x).steps)), key=lambda x: score(x).steps[0])

@@ -1,14 +1,14 @@
 """A run as its own tool logged it, before it has an arm, a seed and a score."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from syllabi.core.scoring import Scoring
+from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.table import Seed, State
 
 _RESTARTED = (
@@ -32,9 +32,6 @@ class Series(NamedTuple):
         return self._replace(notes=(*self.notes, *filter(None, notes)))
 
 
-Metrics = Mapping[str, Callable[[], Series]]  # read on demand, so unwanted ones cannot fail
-
-
 @dataclass(frozen=True)
 class Request:
     """What the user asked for: `--metric`, `--column`, `--by` and `--pattern`."""
@@ -51,14 +48,16 @@ class Log:
 
     path: Path  # what was read
     home: Path  # the folder, or the file less its suffix, whose name stands for the run
-    metrics: Metrics
+    metrics: Mapping[str, Callable[[], Series]]  # read on demand, so unwanted ones cannot fail
     name: str = ""  # its name within `home`, if that holds several runs
     config: Mapping[str, str] = field(default_factory=dict)
-    step: str = "step"  # the log's own name for its step
-    counts: Literal["steps", "epochs", "nothing"] = "steps"  # nothing, for a final score
+    step: str = "step"  # the log's own name for its step, and empty for a final score
     state: State = "unknown"
     damage: str = ""  # what could not be read, as a sentence
     label: str | None = None  # from LABEL=GLOB
+    # The metrics that are wanted, once `metrics.pick` has seen it.
+    roles: Mapping[str, str] = field(default_factory=dict)  # by setting or axis
+    tasks: Sequence[str] = ()
     # The rest is known only to a table of several runs, or to a recording.
     arm: str | None = None
     seed: Seed | None = None
@@ -70,10 +69,20 @@ class Log:
         """Whether its file or folder may hold other runs too."""
         return bool(self.name or self.arm or self.seed is not None)
 
+    @property
+    def scores(self) -> list[str]:
+        """The wanted metrics that are not axes."""
+        return [*self.tasks, *(self.roles[s] for s in SETTINGS if s in self.roles)]
 
-def held(series: Mapping[str, Series]) -> Metrics:
-    """Metrics that have been read already."""
-    return {name: partial(series.__getitem__, name) for name in series}
+
+def counts_epochs(step: str) -> bool:
+    """Whether a step of this name is an epoch."""
+    return bool(re.fullmatch(r"(.*[\W_])?epochs?", step, re.IGNORECASE))
+
+
+def no_points() -> Series:
+    """A metric that was never logged."""
+    return Series(np.empty(0), np.empty(0))
 
 
 def logged(steps: Any, values: Any, times: Any = None, launches: Any = None) -> Series:

@@ -14,7 +14,7 @@ from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.phrases import count, quoted, series
 from syllabi.curves.readers import configs, groups, joining, metrics, naming
 from syllabi.curves.readers.formats.lines import check_pattern
-from syllabi.curves.readers.log import Log, Request, Series, held
+from syllabi.curves.readers.log import Log, Request, counts_epochs, no_points
 from syllabi.curves.readers.naming import Named
 from syllabi.curves.readers.scores import as_run
 from syllabi.curves.readers.sources import find_logs
@@ -57,47 +57,21 @@ def make_request(
 
 def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading:
     """Read paths, globs, `LABEL=GLOB`, DataFrames and (label, any of those) pairs."""
-    request = request or Request()
-    logs, notes = find_logs(sources, request)
-    logs, request, more = _with_scores(logs, request)
-    notes += more
-    logs, request = _beside_recordings(logs, request, notes)
-    logs = _with_like_compute(logs, request, notes)
-    read = {log: as_run(log, request) for log in logs}
-    _check_steps({log: run.last("step") for log, (run, _) in read.items()}, request)
-    planned = groups.with_plans(logs, naming.names(logs), [run for run, _ in read.values()])
-    named, by, pooled_over = _grouped(planned, request.by, notes)
+    request, notes = request or Request(), list[str]()
+    logs = _with_scores(find_logs(sources, request, notes), request, notes)
+    logs = _with_like_compute(_beside_recordings(logs, request, notes), request, notes)
+    runs, remarks = zip(*(as_run(log, request) for log in logs), strict=True)
+    _check_steps(logs, runs, request)
+    logs = groups.with_plans(logs, naming.names(logs), runs)
+    named, by, pooled_over = _grouped(logs, request.by, notes)
+    _check_same_scores(named)
     notes += _on_naming(named) + [log.damage for log in logs if log.damage]
-    scores = _same_scores(named, request)
-    runs: dict[tuple[str | None, str, Seed], tuple[Run, Named]] = {}
-    remarks = defaultdict(list)
-    for one, (run, said) in zip(named, read.values(), strict=True):
-        assert one.seed is not None
-        state = one.log.state if run.state == "unknown" else run.state
-        seed_from = f"seed from {one.seed_from}" if one.seed_from else "no seed found"
-        where = f"{one.log.path}, {quoted(one.log.name)}" if one.log.name else one.log.path
-        origin = ". ".join([f"{where}: arm from {one.arm_from}, {seed_from}", *said])
-        run = replace(run, syllabus=one.arm, seed=one.seed, state=state, group=one.group)
-        run = replace(run, origin=origin)
-        key = one.group, one.arm, one.seed
-        if key in runs:
-            run, one = _relaunched(runs[key], (run, one), notes)
-        runs[key] = run, one
-        for remark in said:
-            remarks[remark.partition(": ")[0]].append(
-                quoted(one.name if one.log.arm is None else f"{one.arm}, seed {one.seed}")
-            )  # after a colon is the run's own
-    for remark, some in remarks.items():
-        notes.append(
-            f"{remark}." if len(some) == len(named) else f"{remark} ({series(some, most=3)})."
-        )
-    curves = _table([run for run, _ in runs.values()], logs, notes, by)
-    costs = (metrics.of(log, request).roles.get("compute", "") for log in logs)
-    if all(map(metrics.counts_tokens, costs)):
-        curves = replace(curves, compute_unit="tokens")
+    kept = _without_relaunches(named, list(map(_identified, runs, named, remarks)), notes)
+    notes += _on_reading(named, remarks)
+    scores = (name for log in logs for name in log.scores if name.casefold() not in SETTINGS)
     return Reading(
-        replace(curves, pooled_over=pooled_over),
-        [name for name in scores if name.casefold() not in SETTINGS],
+        replace(_table(kept, logs, notes), grouped_by=by, pooled_over=pooled_over),
+        list(dict.fromkeys(scores)),
         [log.scoring for log in logs if log.scoring],
         all(log.arm for log in logs),
     )
@@ -112,14 +86,13 @@ def read_one_run(
 ) -> Run:
     """The curves of the one run whose logs are in `folder`, in whatever format."""
     request = make_request(metric, columns)
-    logs, request, _ = _with_scores(find_logs([folder], request)[0], request)
-    runs = [(as_run(log, request)[0], log) for log in logs]
+    logs = _with_scores(find_logs([folder], request, []), request, [])
+    runs = [replace(as_run(log, request)[0], origin=str(log.path)) for log in logs]
     homes = [log.home for log in logs]
     if any(log.shares_home for log in logs) and len(set(homes)) < len(homes):
         raise InputError(f"{logs[0].path} holds several runs. Have each log to its own folder.")
     # A run that was logged twice, or launched again, counts where it got furthest.
-    run, log = max(reversed(runs), key=lambda pair: pair[0].last("step"))
-    return replace(run, syllabus=label, seed=seed, origin=str(log.path))
+    return replace(max(reversed(runs), key=lambda run: run.last("step")), syllabus=label, seed=seed)
 
 
 def _texts(option: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -129,56 +102,54 @@ def _texts(option: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
     return tuple(texts)
 
 
-def _with_scores(logs: list[Log], request: Request) -> tuple[list[Log], Request, list[str]]:
-    """A log for each run that has the metric, the request with a metric in it, and notes."""
-
-    def scores(log: Log) -> list[str]:
-        return metrics.of(log, request).scores
-
+def _with_scores(logs: list[Log], request: Request, notes: list[str]) -> list[Log]:
+    """A log for each run that has the metric, with that picked out."""
     # Beside curves, a table without steps only sums them up.
-    curves = [log for log in logs if log.counts != "nothing"]
-    wanted = curves if any(scores(x) if request.metrics else x.metrics for x in curves) else logs
-    theirs = [list(log.metrics) for log in wanted if not log.scoring]
-    request, notes = metrics.settle(theirs, request) if theirs else (request, [])
-    if not (names := next(filter(None, map(scores, wanted)), None)):
-        raise InputError("These logs have no scores. Name the metric with --metric.")
-    unread = held(dict.fromkeys(names, Series(np.empty(0), np.empty(0))))
-    kept = {
-        log: log if scores(log) else replace(log, metrics=unread)
-        for log in wanted
-        if scores(log) or log.damage
-    }
-    places = dict(zip(logs, naming.names(logs), strict=True))
-    for why, some in ("the metric", wanted), ("steps", {*logs} - {*wanted}):
-        lacking = [x.path.name if x.shares_home else places[x] for x in some if x not in kept]
-        if lacking:
-            notes.append(f"Left out, as without {why}: {series(dict.fromkeys(lacking), most=5)}.")
-    return joining.join_resumed(joining.configure([*kept.values()]), request), request, notes
+    curves = [metrics.pick(log, request) for log in logs if log.step]
+    if not any(log.scores if request.metrics else log.metrics for log in curves):
+        curves = logs
+    elif summaries := dict.fromkeys(log.path.name for log in logs if not log.step):
+        notes.append(f"Left out, as without steps: {series(summaries, most=5)}.")
+    if theirs := [log for log in curves if not log.scoring]:
+        request = metrics.settle(theirs, request, notes)
+    logs, kept, lacking = [metrics.pick(log, request) for log in curves], [], []
+    if not (names := next((log.scores for log in logs if log.scores), None)):
+        raise InputError("These logs have no scores. Give logs with at least one evaluation.")
+    for log, name in zip(logs, naming.names(logs), strict=True):
+        if log.scores:
+            kept.append(log)
+        elif log.damage:  # it may have had them
+            kept.append(
+                metrics.pick(replace(log, metrics=dict.fromkeys(names, no_points)), request)
+            )
+        else:
+            lacking.append(log.path.name if log.shares_home else name)
+    if lacking:
+        notes.append(f"Left out, as without the metric: {series(dict.fromkeys(lacking), most=5)}.")
+    return joining.join_resumed(joining.configure(kept))
 
 
-def _beside_recordings(
-    logs: list[Log], request: Request, notes: list[str]
-) -> tuple[list[Log], Request]:
+def _beside_recordings(logs: list[Log], request: Request, notes: list[str]) -> list[Log]:
     """Have other logs' metric stand for the score that recorded runs have, if it is the same."""
     ours, others = [x for x in logs if x.scoring], [x for x in logs if not x.scoring]
     if not (ours and others and (scoring := ours[0].scoring)):
-        return logs, request
-    picked = metrics.of(others[0], request)
-    if not all(metrics.may_be_same(scoring.metric, name) for name in picked.scores):
+        return logs
+    if not all(metrics.may_be_same(scoring.metric, name) for name in others[0].scores):
         raise InputError(
             f"{ours[0].path} was scored by {scoring.metric!r}, so it cannot be set beside "
-            f"{listing(map(repr, picked.scores))}. Give the same measure as --metric."
+            f"{listing(map(repr, others[0].scores))}. Give the same measure as --metric."
         )
-    whole = all("multi" in log.metrics for log in ours) and "target" not in request.columns
-    if whole and (name := picked.roles.get("target")) and request.metrics:
+    name, shared = others[0].roles.get("target", "target"), others[0].roles
+    whole = all("multi" in log.roles for log in ours) and "target" not in request.columns
+    if whole and name.casefold() != "target":
         request = replace(request, metrics=(), columns={**request.columns, "multi": name})
+        logs, shared = [metrics.pick(log, request) for log in logs], {"multi": name}
         notes.append(
             f"{name} is set beside the recorded runs' mean over all tasks. If it scores only "
             f"their last task, give --column target={name} instead."
         )
-    lacking = [name for name in SETTINGS if name not in metrics.of(others[0], request).roles]
-    lacking = ["target"] if picked.tasks else lacking
-    return [_without(log, *lacking) if log.scoring else log for log in logs], request
+    lacking = ["target"] if others[0].tasks else [s for s in SETTINGS if s not in shared]
+    return [_without(log, *lacking) if log.scoring else log for log in logs]
 
 
 def _with_like_compute(logs: list[Log], request: Request, notes: list[str]) -> list[Log]:
@@ -190,39 +161,56 @@ def _with_like_compute(logs: list[Log], request: Request, notes: list[str]) -> l
     return [_without(log, "compute") for log in logs] if len(costs) > 1 or mixed else logs
 
 
-def _check_steps(ends: Mapping[Log, float], request: Request) -> None:
+def _without(log: Log, *roles: str) -> Log:
+    return replace(log, roles={role: name for role, name in log.roles.items() if role not in roles})
+
+
+def _check_steps(logs: Sequence[Log], runs: Sequence[Run], request: Request) -> None:
     """Refuse to set epochs against steps. Some logs call their epochs steps, so lengths decide."""
-    epochs, steps = ([log for log in ends if log.counts == unit] for unit in ("epochs", "steps"))
-    if epochs and steps and "step" not in request.columns:
-        a, b = max(epochs, key=ends.__getitem__), max(steps, key=ends.__getitem__)
-        if 2 * ends[a] < ends[b]:
-            raise InputError(
-                f"{a.path} counts epochs, and {b.path} counts steps. Name a count that both have "
-                "with --column step=NAME."
-            )
+    ends = {log: run.last("step") for log, run in zip(logs, runs, strict=True)}
+    longest = {counts_epochs(log.step): log for log in sorted(logs, key=ends.__getitem__)}
+    a, b = longest.get(True), longest.get(False)
+    if a and b and 2 * ends[a] < ends[b] and "step" not in request.columns:
+        raise InputError(
+            f"{a.path} counts epochs, and {b.path} counts steps. Name a count that both have "
+            "with --column step=NAME."
+        )
 
 
-def _without(log: Log, *names: str) -> Log:
-    return replace(log, metrics={k: v for k, v in log.metrics.items() if k not in names})
-
-
-def _same_scores(named: Sequence[Named], request: Request) -> list[str]:
-    """The names of all scores, once it is clear that the runs of a group have the same ones."""
-    first: dict[str | None, tuple[list[str], Named]] = {}
-    names: dict[str, None] = {}
+def _check_same_scores(named: Sequence[Named]) -> None:
+    first: dict[str | None, tuple[set[str], Named]] = {}
     for one in (one for one in named if not one.log.scoring):
-        picked = metrics.of(one.log, request)
-        names |= dict.fromkeys(picked.scores)
-        own = picked.tasks or [n for n in picked.scores if n.casefold() not in SETTINGS]
+        own = {name.casefold() for name in one.log.scores} - {*SETTINGS}
         theirs, other = first.setdefault(one.group, (own, one))
-        if set(own) != set(theirs) and {*map(str.casefold, own)} != {*map(str.casefold, theirs)}:
+        if own != theirs:
             raise InputError(
                 f"These runs measure different things: {quoted(other.name)} has "
-                f"{listing(theirs) or 'target'}, and {quoted(one.name)} has "
-                f"{listing(own) or 'target'}. Choose with --metric, or keep environments apart "
-                "with --by."
+                f"{listing(other.log.scores)}, and {quoted(one.name)} has "
+                f"{listing(one.log.scores)}. Choose with --metric, or part them with --by."
             )
-    return list(names)
+
+
+def _identified(run: Run, one: Named, remarks: Sequence[str]) -> Run:
+    assert one.seed is not None
+    seed_from = f"seed from {one.seed_from}" if one.seed_from else "no seed found"
+    where = f"{one.log.path}, {quoted(one.log.name)}" if one.log.name else one.log.path
+    origin = ". ".join([f"{where}: arm from {one.arm_from}, {seed_from}", *remarks])
+    state = one.log.state if run.state == "unknown" else run.state
+    return replace(
+        run, syllabus=one.arm, seed=one.seed, state=state, group=one.group, origin=origin
+    )
+
+
+def _on_reading(named: Sequence[Named], remarks: Sequence[Sequence[str]]) -> list[str]:
+    """Each remark once, with the runs that it is about. What follows a colon is one run's own."""
+    about = defaultdict(list)
+    for one, own in zip(named, remarks, strict=True):
+        for remark in dict.fromkeys(remark.partition(": ")[0] for remark in own):
+            about[remark].append(quoted(f"{one.arm}, seed {one.seed}" if one.log.arm else one.name))
+    return [
+        f"{remark}." if len(some) == len(named) else f"{remark} ({series(some, most=3)})."
+        for remark, some in about.items()
+    ]
 
 
 def _on_naming(named: Sequence[Named]) -> list[str]:
@@ -270,24 +258,28 @@ def _grouped(
     return named, None, None
 
 
-def _relaunched(
-    earlier: tuple[Run, Named], later: tuple[Run, Named], notes: list[str]
-) -> tuple[Run, Named]:
-    """Of two launches of one run, the one that got further."""
-    (run, a), (_, b) = earlier, later
-    if a.stem != b.stem or a.log.arm or configs.differing([a.log, b.log]):
-        keys = groups.varying([a.log, b.log], [a.name, b.name], groups.USUAL)
-        by = next(iter([*keys, *configs.differing([a.log, b.log])]), "folder")
-        raise InputError(
-            f"{a.log.path} and {b.log.path} both hold {quoted(run.syllabus)} with seed {run.seed}. "
-            f"Keep them apart with --by {by} or with LABEL=GLOB, or leave one out."
-        )
-    kept, dropped = sorted([later, earlier], key=lambda pair: -pair[0].last("step"))
-    notes.append(f"Left out, as another launch with its seed got as far: {dropped[1].log.path}.")
+def _without_relaunches(named: Sequence[Named], runs: Sequence[Run], notes: list[str]) -> list[Run]:
+    """Of several launches of one run, the one that got furthest, or else the last."""
+    launches = defaultdict[object, dict[Named, Run]](dict)
+    for one, run in zip(named, runs, strict=True):
+        launches[run.group, run.syllabus, run.seed][one] = run
+    kept = []
+    for own in launches.values():
+        *earlier, last = sorted(own, key=lambda one: own[one].last("step"))
+        kept.append(own[last])
+        for one in earlier:
+            keys = configs.differing([one.log, last.log])
+            if one.stem != last.stem or one.log.arm or keys:
+                raise InputError(
+                    f"{one.log.path} and {last.log.path} both hold {quoted(one.arm)} with seed "
+                    f"{one.seed}. Keep them apart with --by {[*keys, 'folder'][0]} or with "
+                    "LABEL=GLOB, or leave one out."
+                )
+            notes.append(f"Left out, as another launch with its seed got as far: {one.log.path}.")
     return kept
 
 
-def _table(runs: list[Run], logs: Sequence[Log], notes: list[str], by: str | None) -> Curves:
+def _table(runs: list[Run], logs: Sequence[Log], notes: list[str]) -> Curves:
     labels = {label: place for place, label in enumerate(dict.fromkeys(r.syllabus for r in runs))}
     if len(labels) > MAX_SYLLABUSES:
         raise InputError(
@@ -304,4 +296,5 @@ def _table(runs: list[Run], logs: Sequence[Log], notes: list[str], by: str | Non
         for axis in AXES
         if axis not in curves.axes and any(np.isfinite(run.columns[axis]).any() for run in runs)
     ]
-    return replace(curves, notes=unused + notes, grouped_by=by)
+    tokens = all(metrics.among(metrics.TOKENS, [log.roles.get("compute", "")]) for log in logs)
+    return replace(curves, notes=unused + notes, compute_unit="tokens" if tokens else "compute")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from syllabi.core.errors import InputError
 from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.phrases import count, run_list
-from syllabi.curves.readers.log import Log, Series, held
+from syllabi.curves.readers.log import Log, Series
 from syllabi.curves.table import AXES, Axis, Curves, Run, Seed, State
 from syllabi.runlog.log import LOG_NAME
 from syllabi.runlog.recordings import arm_labels, passed_cost, tokens_per_step
@@ -90,18 +91,13 @@ def recorded_logs(path: Path) -> list[Log]:
     scoring = next(iter(folder.scorings), None)
     for run in folder.curves.runs:
         series = {
-            name: Series(run.columns["step"][known], run.columns[name][known])
+            name: partial(Series, run.columns["step"][known], run.columns[name][known])
             for name in (*SETTINGS, "compute", "seconds")
             if (known := np.isfinite(run.columns[name])).any()
         }
-        facts: dict[str, Any] = {
-            "arm": run.syllabus,
-            "seed": run.seed,
-            "state": run.state,
-            "scoring": scoring,
-        }
         costed = passed_cost(folder.records[run.syllabus, run.seed])
-        logs.append(Log(path, path, held(series), costed=costed, **facts))
+        log = Log(path, path, series, state=run.state, arm=run.syllabus, seed=run.seed)
+        logs.append(replace(log, scoring=scoring, costed=costed))
     return logs
 
 

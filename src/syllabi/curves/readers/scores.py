@@ -1,6 +1,5 @@
 """Lines up the wanted metrics of one log as a run in the table of curves."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 
@@ -8,24 +7,23 @@ import numpy as np
 
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.scoring import SETTINGS
-from syllabi.curves.readers import metrics
 from syllabi.curves.readers.log import Log, Request, Series, in_order
 from syllabi.curves.readers.tables.sheet import key
-from syllabi.curves.table import AXES, Run
+from syllabi.curves.table import AXES, Axis, Run
 
 _PAUSE = 600  # seconds: a gap this long, and far longer than the others, is no training
 
 
 def as_run(log: Log, request: Request) -> tuple[Run, list[str]]:
     """The run, as yet without an arm or a seed, and remarks on what was done to read it."""
-    picked = metrics.of(log, request)
-    series = {name: log.metrics[name]() for name in picked.scores}
+    series = {name: log.metrics[name]() for name in log.scores}
     steps = reduce(np.union1d, [one.steps for one in series.values()])
-    tasks = {name: _at(steps, series[name]) for name in picked.tasks}
-    columns = {"step": steps}
-    columns |= {s: _at(steps, series[picked.roles[s]]) for s in SETTINGS if s in picked.roles}
-    totals = dict(_totals(log, request, picked, series[picked.scores[0]]))
-    columns |= {axis: _total_at(steps, own) for axis, own in totals.items()}
+    tasks = {name: _at(steps, series[name]) for name in log.tasks}
+    columns: dict[str, np.ndarray] = {"step": steps}
+    columns |= {s: _at(steps, series[log.roles[s]]) for s in SETTINGS if s in log.roles}
+    for axis in AXES:
+        if total := _total(log, axis, request, series[log.scores[0]]):
+            columns[axis] = _total_at(steps, total)
     if tasks and "multi" not in columns:
         columns["multi"] = np.mean(list(tasks.values()), axis=0)
         if len(steps) and np.isnan(columns["multi"]).all():
@@ -37,7 +35,7 @@ def as_run(log: Log, request: Request) -> tuple[Run, list[str]]:
     written, finite = ~np.isnan(scores).all(axis=0), np.isfinite(scores).any(axis=0)
     diverged = written.any() and not finite[written][-1]
     rows = np.flatnonzero(finite)
-    if "step" in totals:  # the new steps may repeat, as epochs do, and then the last value stands
+    if columns["step"] is not steps:  # they may now repeat, as epochs do, and then the last stands
         last = np.diff(columns["step"][rows], append=np.inf) != 0
         rows = in_order(columns["step"][rows[last]], rows[last].astype(float)).values.astype(int)
 
@@ -56,31 +54,27 @@ def as_run(log: Log, request: Request) -> tuple[Run, list[str]]:
     return run, list(dict.fromkeys(note for one in series.values() for note in one.notes))
 
 
-def _totals(
-    log: Log, request: Request, picked: metrics.Picked, score: Series
-) -> Iterator[tuple[str, Series]]:
-    """The running total for each axis that the log has, other than its own step."""
-    for axis in AXES:
-        asked, name = None if log.scoring else request.columns.get(axis), picked.roles.get(axis)
-        if axis == "step" and (not asked or key(asked) == key(log.step)):
-            continue
-        if asked and not name:
-            raise InputError(f"{log.path}: {unknown('metric', asked, log.metrics)}")
-        if name and (asked or key(name) == axis):
-            total = log.metrics[name]()
-            if not (carried := total if axis == "step" else _carried_on(total, axis)):
-                raise InputError(f"{log.path}: {name} falls. For {axis}, give a running total.")
-            yield axis, carried
-            continue
-        # A name such as `time` may also hold each step's own time, or anything else.
-        found = None
-        if axis == "seconds" and score.times is not None:
-            found = _carried_on(score._replace(values=score.times), axis)
-        elif name:
-            with suppress(InputError):
-                found = _carried_on(log.metrics[name](), axis)
-        if found and len(found.values) and found.values[-1] >= max(1.5 * found.values[0], 1):
-            yield axis, found
+def _total(log: Log, axis: Axis, request: Request, score: Series) -> Series | None:
+    """The log's running total for an axis, if it has one other than its own step."""
+    asked, name = "" if log.scoring else request.columns.get(axis, ""), log.roles.get(axis, "")
+    if axis == "step" and key(asked) in ("", key(log.step)):
+        return None
+    if asked and not name:
+        raise InputError(f"{log.path}: {unknown('metric', asked, log.metrics)}")
+    if asked or key(name) == axis:
+        total = log.metrics[name]()
+        if not (carried := total if axis == "step" else _carried_on(total, axis)):
+            raise InputError(f"{log.path}: {name} falls. For {axis}, give a running total.")
+        return carried
+    # A name such as `time` may also hold each step's own time, or anything else.
+    found = None
+    if axis == "seconds" and score.times is not None:
+        found = _carried_on(score._replace(values=score.times), axis)
+    elif name:
+        with suppress(InputError):
+            found = _carried_on(log.metrics[name](), axis)
+    grows = found and len(found.values) and found.values[-1] >= max(1.5 * found.values[0], 1)
+    return found if grows else None
 
 
 def _carried_on(readings: Series, axis: str) -> Series | None:
@@ -105,13 +99,10 @@ def _carried_on(readings: Series, axis: str) -> Series | None:
 
 
 def _at(steps: np.ndarray, series: Series) -> np.ndarray:
-    """The series at `steps`, with NaN where it has no point."""
-    if series.steps is steps:
-        return series.values
-    if not len(series.steps):
-        return np.full(len(steps), np.nan)
-    places = np.searchsorted(series.steps, steps).clip(max=len(series.steps) - 1)
-    return np.where(series.steps[places] == steps, series.values[places], np.nan)
+    """The series at `steps`, which include its own, with NaN where it has no point."""
+    values = np.full(len(steps), np.nan)
+    values[np.searchsorted(steps, series.steps)] = series.values
+    return values
 
 
 def _total_at(steps: np.ndarray, series: Series) -> np.ndarray:

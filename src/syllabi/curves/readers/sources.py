@@ -26,6 +26,7 @@ from syllabi.curves.table import COLUMNS
 MAX_FILES = 1_000_000
 
 _TABLES = (".csv", ".tsv")
+_LOGS = (*_TABLES, ".jsonl")
 _TEXTS = (".jsonl", ".ndjson", ".json", ".log", ".txt")
 _PRINTED = re.compile(r".*\.(out|err|o\d+)|(std)?out(put)?(\.log|\.txt)?|log")
 _PAGE = "report.html"
@@ -33,13 +34,12 @@ _KEYS = [heading for usual in KEYS.values() for heading in usual]
 _HEADINGS = (*COLUMNS, *_KEYS, *metrics.STEPS, "time/total_timesteps", "value", "r", "l", "t")
 
 
-def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list[str]]:
-    """Every run in `sources`, and notes on what was passed over."""
+def find_logs(sources: Sequence[Any], request: Request, notes: list[str]) -> list[Log]:
+    """Every run in `sources`. What was passed over is added to `notes`."""
     given = defaultdict(list)
     for number, (label, source) in enumerate(map(_labelled, sources), start=1):
         name = f"DataFrame {number}" if len(sources) > 1 else "DataFrame"
         given[label].append(frame_sheet(source, name) if is_frame(source) else source)
-    notes: list[str] = []
     unlabelled = _read_sources(given.pop(None, []), request, notes)
     inner = {log: own for log in unlabelled if (own := log.name or log.arm)}
     labelled: dict[object, Log] = {}
@@ -47,17 +47,11 @@ def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list
         picked, paths = [], []
         for source in some:  # a glob is tried on the names of runs within files, and then on paths
             picked += (matched := [log for log, name in inner.items() if _is_named(name, source)])
-            if matched:
-                continue
-            if not (isinstance(source, Sheet) or _expand(source)):
-                names = listing(map(quoted, dict.fromkeys(inner.values())), most=12)
-                known = f" The runs are {names}." * bool(inner)
-                raise InputError(f"{label}={source} matches no file and no run.{known}")
-            paths.append(source)
-        for log in picked + _read_sources(paths, request, notes):
-            if (
-                other := labelled.setdefault(_identity(log), replace(log, label=label))
-            ).label != label:
+            paths += [] if matched else [source]
+        known = listing(map(quoted, dict.fromkeys(inner.values())), most=12)
+        for log in picked + _read_sources(paths, request, notes, known):
+            other = labelled.setdefault(_identity(log), replace(log, label=label))
+            if other.label != label:
                 raise InputError(
                     f"{log.name or log.path} is matched by both {other.label}= and {label}=. "
                     "Narrow one glob."
@@ -66,7 +60,7 @@ def find_logs(sources: Sequence[Any], request: Request) -> tuple[list[Log], list
     split = {log.home for log in unlabelled if _identity(log) in labelled}
     if unmatched := [log for log in rest if log.home in split]:
         notes.append(f"Left out, as no label matches: {count(len(unmatched), 'run')}.")
-    return [*labelled.values(), *(log for log in rest if log.home not in split)], notes
+    return [*labelled.values(), *(log for log in rest if log.home not in split)]
 
 
 def given_paths(sources: Sequence[Any]) -> list[Path]:
@@ -75,35 +69,36 @@ def given_paths(sources: Sequence[Any]) -> list[Path]:
     return [path for source in named for path in _expand(source)]
 
 
-def _read_sources(sources: Sequence[Any], request: Request, notes: list[str]) -> list[Log]:
+def _read_sources(
+    sources: list[Any], request: Request, notes: list[str], runs: str = ""
+) -> list[Log]:
     paths = list[Path]()
     for source in (source for source in sources if not isinstance(source, Sheet)):
         if not (found := _expand(source)):
-            raise InputError(f"There is no {source}. Give log files, or folders that hold them.")
+            cure = "Give log files, or folders that hold them" + f", or one of {runs}" * bool(runs)
+            raise InputError(f"There is no {source}: it matches no file. {cure}.")
         paths += found
     files = {os.path.abspath(file): file for path in paths for file in _walk(path)}
     logs, passed = _read_files([*files.values()], {*paths}, request)
     if paths and not any(log.metrics or log.damage for log in logs):
-        why = "".join(f" {reason}" for reason in _reasons(passed, most=5))
-        raise InputError(f"{listing(paths, most=3)} holds no runs.{why}")
+        raise InputError(f"{listing(paths, most=3)} holds no runs. {_reasons(passed)}".strip())
     # Other files beside logs are nothing odd, unless they look like logs themselves.
-    odd = {p: why for p, why in passed.items() if p.is_dir() or p.suffix in (*_TABLES, ".jsonl")}
-    notes += (f"Not read: {reason}" for reason in _reasons(odd, most=3))
+    if odd := {p: why for p, why in passed.items() if p.is_dir() or p.suffix in _LOGS}:
+        notes.append(f"Not read: {_reasons(odd)}")
     for sheet in (source for source in sources if isinstance(source, Sheet)):
-        reader = _reader(sheet, request)
-        logs += reader([sheet], request) if reader else read_table(sheet, request)
+        logs += _read(_reader(sheet, request) or list, [sheet], request)
     return logs
 
 
-def _reasons(passed: Mapping[Path, str], most: int) -> list[str]:
+def _reasons(passed: Mapping[Path, str]) -> str:
     """Why files were passed over, once for all that have one reason."""
     alike = defaultdict(list)
     for path, why in passed.items():
         alike[why.replace(str(path), "", 1)].append(path)
-    return [
-        f"{listing(paths, most)}{': each' * (len(paths) > 1 and why[0] == ' ')}{why}"
-        for why, paths in list(alike.items())[:most]
-    ]
+    return " ".join(
+        f"{listing(paths)}{': each' * (len(paths) > 1 and why[0] == ' ')}{why}"
+        for why, paths in list(alike.items())[:5]
+    )
 
 
 def _is_named(name: str, source: Any) -> bool:
@@ -189,12 +184,17 @@ def _read_files(
                     raise
                 passed[path] = str(error)
     for reader, some in claimed.items():
-        logs += reader(some, request)
+        logs += _read(reader, some, request)
     # What a run printed only repeats its logs, if it has any.
     proper = [log for log in logs if log.path in named or not _is_printed(log.path)]
     return merge(
         proper if any(log.metrics for log in proper) and not request.patterns else logs
     ), passed
+
+
+def _read(reader: Reader, sources: Sequence[Path | Sheet], request: Request) -> Iterator[Log]:
+    for found in reader(sources):
+        yield from read_table(found, request) if isinstance(found, Sheet) else [found]
 
 
 def _is_printed(path: Path) -> bool:

@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from syllabi.core.errors import InputError
-from syllabi.curves.readers.tables import numerals
+from syllabi.curves.readers.tables.numerals import CUT_SHORT, decimal_mark, is_cut
 from syllabi.curves.readers.tables.sheet import Sheet, key
 from syllabi.runlog.files import as_text
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MAX_BYTES = 1_000_000_000
-CUT_SHORT = "A last line that looks cut short is left out (if it is whole, end it with a newline)"
 
 _HEADER_WITHIN_LINES = 100
 _DELIMITERS = ",;\t|"
@@ -41,16 +40,13 @@ def open_sheet(path: Path, text: str, known: Iterable[str], as_labels: Iterable[
     )
     header, *rows = (_split(line, delimiter) for line in top[above:])
     body, notes = _without_cut(text[sum(map(len, top[: above + 1])) :], header, delimiter, known)
-    labels = {place for place, heading in enumerate(header) if key(heading) in as_labels}
-    columns = (cells for p, cells in enumerate(itertools.zip_longest(*rows)) if p not in labels)
-    marks = {numerals.decimal_mark(filter(None, cells)) for cells in columns} - {None}
+    columns = list(itertools.zip_longest(*rows, header, fillvalue=""))
+    labels = {place for place, cells in enumerate(columns) if key(cells[-1]) in as_labels}
+    marks = {decimal_mark(cells) for p, cells in enumerate(columns) if p not in labels} - {None}
     mark = marks.pop() if len(marks) == 1 else None
-    width = max(map(len, [header, *rows]))
-    if (mark or delimiter.replace(",", "") or ".") != ".":  # pandas would read 1.500 as 1.5
-        labels = set(range(width))
-    parse = partial(
-        _parse, path, io.BytesIO(body.encode()), above + 2, header, delimiter, width, labels
-    )
+    plain = mark == "." if mark else delimiter == ","  # else pandas would read 1.500 as 1.5
+    types = {p: object if p in labels or not plain else None for p in range(len(columns))}
+    parse = partial(_parse, path, io.BytesIO(body.encode()), above + 2, header, delimiter, types)
     return Sheet(path, header, parse, "".join(top[:above]), delimiter, mark, notes=notes)
 
 
@@ -110,30 +106,21 @@ def _likeness_to_header(cells: list[str], known: set[str]) -> tuple[int, int]:
 
 def _without_cut(
     body: str, header: list[str], delimiter: str, known: set[str]
-) -> tuple[str, dict[str, str]]:
+) -> tuple[str, tuple[str, ...]]:
     """A live file may end in the middle of a line. What was cut is left out, with a note."""
-    *earlier, last = body[-100_000:].split("\n")[-4:]
-    above = [row for line in earlier if any(row := _split(line, delimiter))]
+    *earlier, last = body[-100_000:].split("\n")
     cells = _split(last, delimiter)
-    if not (any(cells) and above) or last.startswith("#") or len(cells) > min(map(len, above)):
-        return body, {}
-    if len(cells) == min(map(len, above)) and last.count('"') % 2 == 0:
-        if not numerals.is_cut(cells[-1], [row[len(cells) - 1] for row in above]):
-            return body, {}
-        heading = header[: len(cells)][-1]
-        if key(heading) not in known and "." in above[-1][-1]:  # the row's other scores are whole
-            return body[: body.rfind(cells[-1])], {heading: f"{CUT_SHORT}: {last!r:.60}"}
-    return body.removesuffix(last), {"": f"{CUT_SHORT}: {last!r:.60}"}
+    above = [row for line in earlier if last and any(row := _split(line, delimiter))]
+    if last.startswith("#") or not (is_cut(cells, above) or (above and last.count('"') % 2)):
+        return body, ()
+    # A score that is cut costs only itself. Without its step or its run, a row is of no use.
+    whole = len(cells) == len(header) == len(above[-1]) and last.count('"') % 2 == 0
+    spare = whole and key(header[-1]) not in known and not above[-1][-1].isdigit()
+    return body.removesuffix(cells[-1] if spare else last), (f"{CUT_SHORT}: {last!r:.60}",)
 
 
 def _parse(
-    path: Path,
-    file: io.BytesIO,
-    line: int,
-    header: list[str],
-    sep: str,
-    width: int,
-    labels: set[int],
+    path: Path, file: io.BytesIO, line: int, header: list[str], sep: str, types: dict[int, Any]
 ) -> "DataFrame":
     """The rows from `line` on, without blank ones, comments and repeats of the header."""
     import pandas as pd
@@ -144,15 +131,14 @@ def _parse(
             f"Put quotes round any cell that holds {sep!r}."
         )
 
-    length = sum(1 for _ in file)
-    file.seek(0)
+    length = file.getvalue().count(b"\n", 0, -1) + 1
     try:
         with file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             rows = pd.read_csv(
                 file,  # closing it frees the text
                 sep=sep,
-                names=range(width),
-                dtype=dict.fromkeys(labels, object),
+                names=list(types),
+                dtype={place: kind for place, kind in types.items() if kind},
                 na_values=[""],
                 keep_default_na=False,
                 skipinitialspace=True,

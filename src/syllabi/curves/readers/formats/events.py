@@ -10,7 +10,7 @@ import numpy as np
 
 from syllabi.core.errors import InputError
 from syllabi.curves.readers.formats import reads
-from syllabi.curves.readers.log import Log, Request, Series, logged
+from syllabi.curves.readers.log import Log, Series, logged
 
 _SPLITS = ("train", "validation", "val", "eval", "test")
 _BATCH = 200  # records: checking them and parsing them is quicker in turns
@@ -21,7 +21,7 @@ Points = dict[str, list[np.ndarray]]
 
 
 @reads(Path, lambda path: ".tfevents." in path.name and not path.name.endswith(".profile-empty"))
-def read(paths: Sequence[Path], _: Request) -> Iterator[Log]:
+def read(paths: Sequence[Path]) -> Iterator[Log]:
     """A folder is a run, together with its `train` and `validation` and `add_scalars` folders."""
     folders: dict[Path, Points] = defaultdict(lambda: defaultdict(list))
     try:

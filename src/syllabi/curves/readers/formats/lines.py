@@ -6,15 +6,13 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from syllabi.core.errors import InputError, listing
 from syllabi.curves.readers import metrics
 from syllabi.curves.readers.formats.table import KEYS
-from syllabi.curves.readers.spreadsheet import CUT_SHORT
-from syllabi.curves.readers.tables import numerals
+from syllabi.curves.readers.tables.numerals import CUT_SHORT, is_cut
 from syllabi.curves.readers.tables.sheet import Sheet, records_sheet
 
 EXAMPLE = r"--pattern 'step +(?P<step>\d+).*loss +(?P<loss>\S+)'"
@@ -52,12 +50,12 @@ def objects(path: Path, text: str) -> Sheet:
         elif metrics.steps_among(re.findall(r"[\w/]+", line)) or not start.start():
             broken.append(number)
     note = f"Lines that are cut short or damaged are left out: line {listing(broken)}"
-    return _stepped(records_sheet(path, records, notes={"": note} if broken else {}))
+    return _stepped(records_sheet(path, records, notes=(note,) if broken else ()))
 
 
 def matches(path: Path, text: str, wanted: Sequence[str]) -> Sheet:
     """A row for each match of each pattern, with a column for each named group."""
-    patterns, records, notes = list(map(re.compile, wanted)), {}, {}
+    patterns, records, note = list(map(re.compile, wanted)), {}, ""
     for number, line in enumerate(text.split("\n"), start=1):
         matches = filter(None, (pattern.search(line) for pattern in patterns))
         if record := {name: cell for m in matches for name, cell in m.groupdict().items() if cell}:
@@ -65,14 +63,13 @@ def matches(path: Path, text: str, wanted: Sequence[str]) -> Sheet:
     if not records:
         raise InputError(f"{path} has no line that --pattern matches.")
     for name, cell in record.items():  # of a last line that has no newline
-        above = [earlier[name] for earlier in records.values() if name in earlier][-4:-1]
-        if line.endswith(cell) and numerals.is_cut(cell, above):
-            notes[""] = f"{CUT_SHORT}: {line!r:.60}"
+        above = [[earlier[name]] for earlier in records.values() if name in earlier][:-1]
+        if not note and line.endswith(cell) and is_cut([cell], above):
+            note = f"{CUT_SHORT}: {line!r:.60}"
             del records[number]
-            break
     if not any(metrics.steps_among(list(pattern.groupindex)) for pattern in patterns):
         records = {number: record | {"step": 0} for number, record in records.items()}
-    return _stepped(records_sheet(path, records, notes=notes))
+    return _stepped(records_sheet(path, records, notes=(note,)))
 
 
 def _stepped(sheet: Sheet) -> Sheet:
@@ -83,8 +80,8 @@ def _stepped(sheet: Sheet) -> Sheet:
     stepless = rows[steps].isna().all(axis=1)
     held = {step: rows[step].mask(stepless, rows[step].ffill()) for step in steps}
     keys = filter(None, (sheet.find(*usual) for usual in KEYS.values()))
-    rows = sheet.changed(held | {key: rows[key].ffill().bfill() for key in keys}, {}).rows
-    return replace(sheet, parse=lambda: rows[~stepless.cummin()])  # settings may come first
+    rows = rows.assign(**held, **{key: rows[key].ffill().bfill() for key in keys})
+    return sheet.holding(rows[~stepless.cummin()])  # settings may come first
 
 
 def _object(text: str) -> dict[str, Any] | None:

@@ -12,9 +12,9 @@ import numpy as np
 
 from syllabi.core.errors import InputError
 from syllabi.curves.readers.formats import reads
-from syllabi.curves.readers.log import Log, Request, Series, logged
-from syllabi.curves.readers.spreadsheet import CUT_SHORT, read_text
-from syllabi.curves.readers.tables.numerals import is_cut
+from syllabi.curves.readers.log import Log, Series, logged
+from syllabi.curves.readers.spreadsheet import read_text
+from syllabi.curves.readers.tables.numerals import CUT_SHORT, is_cut
 from syllabi.runlog.files import as_text
 
 _RUNS = """
@@ -29,7 +29,7 @@ _POINTS = """
 
 
 @reads(Path, lambda path: "ml" in path.stem.lower() and path.suffix in (".db", ".sqlite"))
-def read_databases(paths: Sequence[Path], _: Request) -> Iterator[Log]:
+def read_databases(paths: Sequence[Path]) -> Iterator[Log]:
     """The runs that have not been deleted. The database is never written to."""
     for path in paths:
         for run, name, experiment in _query(path, _RUNS):
@@ -46,7 +46,7 @@ def _is_run(path: Path) -> bool:
 
 
 @reads(Path, _is_run)
-def read_folders(folders: Sequence[Path], _: Request) -> Iterator[Log]:
+def read_folders(folders: Sequence[Path]) -> Iterator[Log]:
     """The runs that have not been deleted."""
     for folder in folders:
         if re.search(r"^lifecycle_stage:\W*deleted", _text(folder / "meta.yaml"), re.MULTILINE):
@@ -82,12 +82,7 @@ def _filed(path: Path) -> Series:
     """Each line is a time, a value and, but for old ones, a step. A data set may follow."""
     lines = (read_text(path) if path.stat().st_size else "").split("\n")
     points, note = list[float](), ""
-    *above, last = (line.split() for line in lines[-4:])
-    if (
-        last
-        and above
-        and (len(last) < len(above[-1]) or is_cut(last[-1], [a[-1] for a in above if a]))
-    ):
+    if is_cut(lines[-1].split(), [line.split() for line in lines[-4:-1] if line]):
         note = f"{CUT_SHORT}: {lines.pop()!r:.60}"
     for number, line in enumerate(lines, start=1):
         if fields := line.split():

@@ -11,7 +11,7 @@ import numpy as np
 
 from syllabi.core.errors import InputError
 from syllabi.curves.readers.formats import reads
-from syllabi.curves.readers.log import Log, Request, Series, held, logged
+from syllabi.curves.readers.log import Log, Series, logged
 from syllabi.curves.readers.tables.sheet import Sheet
 
 _EVALUATED = {
@@ -25,13 +25,15 @@ _SUBFOLDER = re.compile(r"eval|evals|evaluations?|eval_logs|monitors?|monitor_lo
 
 
 @reads(Path, lambda path: "evaluations" in path.name and path.suffix == ".npz")
-def read_evaluations(paths: Sequence[Path], _: Request) -> Iterator[Log]:
+def read_evaluations(paths: Sequence[Path]) -> Iterator[Log]:
     """The mean over each evaluation's episodes, under the names that `progress.csv` uses."""
     for path in paths:
         try:
             with np.load(path, allow_pickle=False) as saved:
-                series = {
-                    name: logged(saved["timesteps"], [np.mean(row) for row in saved[key]])
+                points = {
+                    name: np.array(
+                        [saved["timesteps"], [np.mean(row) for row in saved[key]]], float
+                    )
                     for key, name in _EVALUATED.items()
                     if key in saved
                 }
@@ -41,11 +43,11 @@ def read_evaluations(paths: Sequence[Path], _: Request) -> Iterator[Log]:
                 "Give the run's progress.csv instead."
             ) from None
         home = _run_folder(path) if path.stem == "evaluations" else path.with_suffix("")
-        yield Log(path, home, held(series))
+        yield Log(path, home, {name: partial(logged, *own) for name, own in points.items()})
 
 
 @reads(Sheet, lambda sheet: all(sheet.find(name) for name in "rlt"))
-def read_monitors(sheets: Sequence[Sheet], _: Request) -> Iterator[Log]:
+def read_monitors(sheets: Sequence[Sheet]) -> Iterator[Log]:
     """Each episode's return, length and time. `N.monitor.csv` are one run's environments."""
     runs = defaultdict(list)
     for sheet in sheets:
@@ -70,7 +72,7 @@ def _run_folder(path: Path) -> Path:
 def _episodes(sheets: Sequence[Sheet], name: str) -> Series:
     tables = []
     for sheet in sheets:
-        headings = (sheet.find(each) or each for each in ("l", "t", _ROLLING.get(name, name)))
+        headings = map(sheet.find, ("l", "t", _ROLLING.get(name, name)))
         table = np.array([sheet.numbers(h, steps=not n) for n, h in enumerate(headings)])
         start = re.search(r"t_start\W+(\d+(\.\d+)?)", sheet.title)
         table[1] += float(start[1]) if start else 0
@@ -80,5 +82,5 @@ def _episodes(sheets: Sequence[Sheet], name: str) -> Series:
     if name in _ROLLING and len(values):
         sums = np.convolve(values, np.ones(_WINDOW))[: len(values)]
         values = sums / np.minimum(np.arange(1, len(values) + 1), _WINDOW)
-    notes = (note for sheet in sheets for note in sheet.notes.values())
+    notes = (note for sheet in sheets for note in sheet.notes)
     return logged(np.cumsum(lengths), values, times).noting(*notes)

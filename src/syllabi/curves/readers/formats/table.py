@@ -1,23 +1,23 @@
 """Any table with a row for each evaluation or final score, of one run or of many.
 
-This reads timm, Ultralytics, Ray Tune and Stable-Baselines3's `progress.csv`, and the readers of
-other formats end here once they have made a sheet.
+This reads timm, Ultralytics, Ray Tune and Stable-Baselines3's `progress.csv`, and the sheets that
+the readers of other formats make.
 """
 
-import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from syllabi.core.errors import InputError, listing, unknown
-from syllabi.curves.phrases import printable, quoted
+from syllabi.curves.phrases import printable
 from syllabi.curves.readers import configs, groups, metrics
-from syllabi.curves.readers.log import Log, Request, Series, in_order
+from syllabi.curves.readers.log import Log, Request, Series, counts_epochs, in_order, no_points
 from syllabi.curves.readers.spreadsheet import unguarded
 from syllabi.curves.readers.tables import numerals
 from syllabi.curves.readers.tables.labels import check_labels
@@ -48,21 +48,21 @@ _PLAIN_NAME = re.compile(
 
 
 def read_table(sheet: Sheet, request: Request) -> list[Log]:
-    """The table's runs."""
+    """The table's runs. If it lacks the score, one log that only names its metrics."""
     keys = _key_columns(sheet, request)
-    # A column that was asked for is a metric, even if it does not look like one.
-    asked = [sheet.find(name) for name in (*request.metrics, *request.columns.values(), *COLUMNS)]
-    names = [h for h in sheet.header if h in sheet.numeric or h in asked or metrics.is_clock(h)]
-    names = [name for name in names if name not in keys.values()]
-    with suppress(InputError):  # it is raised again when all the logs are known
-        request = metrics.settle([names], request)[0]
     if keys and not len(sheet.rows):
         raise InputError(f"{sheet.path} has no scores. Give a row for each evaluation.")
-    if scores := metrics.pick(names, request).scores:
-        return _Table(sheet, keys, scores, request).logs(names)
-    counts = metrics.counted_by(next(iter(metrics.steps_among(names)), None))
-    nothing = partial(Series, np.empty(0), np.empty(0))
-    return [Log(sheet.path, home_of(sheet.path), dict.fromkeys(names, nothing), counts=counts)]
+    # A column that was asked for is a metric, even if it does not look like one.
+    asked = map(sheet.find, (*request.metrics, *request.columns.values(), *COLUMNS))
+    wanted = {*sheet.numeric, *asked, *metrics.among(metrics.CLOCKS, sheet.header)}
+    names = [h for h in sheet.header if h and h in wanted and h not in keys.values()]
+    step = next(iter(metrics.steps_among(names)), "")
+    log = Log(sheet.path, home_of(sheet.path), dict.fromkeys(names, no_points), step=step)
+    with suppress(InputError):  # it is raised again when all the logs are known
+        request = metrics.settle([log], request, notes=[])
+    scores = metrics.pick(log, request).scores
+    logs = _Table(sheet, keys, scores, request).logs(log) if scores else [log]
+    return [replace(log, **sheet.facts) for log in logs]
 
 
 def home_of(path: Path) -> Path:
@@ -88,7 +88,7 @@ def _key_columns(sheet: Sheet, request: Request) -> dict[str, str]:
             f"{sheet.path}: {given['step']} tells runs apart, so it cannot be their step. A table "
             "of final scores needs no step, so leave out --column step=."
         )
-    given["by"] = request.by and sheet.find(request.by)
+    given["by"] = sheet.find(request.by or "")
     if {"Name", "State"} <= {*sheet.header}:  # W&B's table of runs, whose config may have a name
         given["name"] = "Name"
     taken = {*given.values(), *map(sheet.find, request.metrics)}
@@ -108,15 +108,15 @@ class _Table:
     def __init__(
         self, sheet: Sheet, keys: dict[str, str], scores: list[str], request: Request
     ) -> None:
-        self.sheet, self.keys, self.scores, self.notes = sheet, keys, scores, list[str]()
+        self.sheet, self.keys, self.scores, self.notes = sheet, keys, scores, [*sheet.notes]
         self.numbers, self.labels = cache(self._numbers), cache(self._labels)
         self.scored = np.any([~np.isnan(self.numbers(name)) for name in scores], axis=0)
         self.step = self._step_column(request)
         self.steps = self._steps()
-        self.runs = self._split(list(keys.values()))
+        self.runs = self._split()
         self.notes += [_CALLS] * (self.step == "_step" and len(self.runs) < len(self.steps))
-        if clash := self._first_clash():
-            self._tell_apart(clash[0])
+        for name in scores:
+            self._tell_apart(name)
         self._check_keys()
         if not self.step and (blank := listing(map(sheet.place, np.flatnonzero(~self.scored)))):
             self.notes.append(f"Left out, as without a score, is {blank}")
@@ -125,22 +125,20 @@ class _Table:
             self.runs, doubts = check_labels(sheet, keys["syllabus"], named, self.steps)
             self.notes += doubts
 
-    def logs(self, names: Sequence[str]) -> list[Log]:
+    def logs(self, whole: Log) -> list[Log]:
         """A log for each run, with the other columns that never change within one as its config."""
-        final = len(self.runs) > 1 and all(len(rows) == 1 for rows in self.runs)
+        final = not self.step or (len(self.runs) > 1 and all(len(rows) == 1 for rows in self.runs))
         own = [heading for ours, heading in self.keys.items() if ours in KEYS]
         fixed = [h for h in self._settings() if h not in own and self._is_fixed(h)]
-        names = [name for name in names if name not in self.keys.values() and name != self.step]
+        names = [name for name in whole.metrics if name not in (*self.keys.values(), self.step)]
         logs = [
-            Log(
-                self.sheet.path,
-                home_of(self.sheet.path),
-                {name: partial(self._series, name, rows) for name in names},
+            replace(
+                whole,
+                metrics={name: partial(self._series, name, rows) for name in names},
                 name=self._own("name", rows),
                 config={heading: self._text(heading, rows[0]) for heading in fixed},
-                step=self.step or "",
-                counts=metrics.counted_by(self.step),
-                state=self._state(rows) if final or not self.step else "unknown",
+                step=self.step,
+                state=self._state(rows) if final else "unknown",
                 arm=self._own("syllabus", rows) or None,
                 seed=self._seed(rows),
             )
@@ -153,7 +151,7 @@ class _Table:
     def _numbers(self, name: str) -> np.ndarray:
         if name in self.scores and "%" in "".join(map(str, self.sheet.column(name).iloc[:100])):
             self.notes.append("Percentages are read as fractions, so 90% is 0.9")
-        read = numerals.clock_reading if metrics.is_clock(name) else numerals.number
+        read = numerals.clock_reading if metrics.among(metrics.CLOCKS, [name]) else numerals.number
         return self.sheet.numbers(name, steps=bool(metrics.steps_among([name])), read=read)
 
     def _labels(self, heading: str) -> tuple[np.ndarray, list[str]]:
@@ -181,19 +179,15 @@ class _Table:
         said = self._text("State", rows[0]) if "State" in self.sheet.header else ""
         return _STATES.get(said, "finished")
 
-    def _step_column(self, request: Request) -> str | None:
+    def _step_column(self, request: Request) -> str:
         """The best of the columns that count training, among those that the scores' rows have."""
-        asked = self.sheet.find(request.columns["step"]) if "step" in request.columns else None
+        asked = self.sheet.find(request.columns.get("step", ""))
         usual = metrics.steps_among([h for h in self.sheet.header if h not in self.scores])
-        share = {
-            heading: self.sheet.column(heading).notna().to_numpy()[self.scored].sum()
-            for heading in filter(None, [asked, *usual])
-        }
+        share = {h: self.sheet.column(h)[self.scored].count() for h in (asked, *usual) if h}
         found = [heading for heading, rows in share.items() if rows == max(share.values())]
-        epoch = next((h for h in found if metrics.counted_by(h) == "epochs"), None)
-        if not epoch or found[0] == asked or len(found) == 1:
-            return next(iter(found), None)
-        step = next(heading for heading in found if heading != epoch)
+        if len(found) < 2 or found[0] == asked or not any(map(counts_epochs, found)):
+            return next(iter(found), "")
+        step, epoch = min(found, key=counts_epochs), max(found, key=counts_epochs)
         steps, epochs = (np.diff(self.numbers(h)[self.scored]) for h in (step, epoch))
         if found[0] == epoch:  # an epoch is too coarse for scores that were taken within it
             return step if (epochs == 0).sum() > 1 else epoch
@@ -210,63 +204,49 @@ class _Table:
             raise self.sheet.error(self.step, row, "is missing. Fill it in, or delete the row")
         return steps
 
-    def _split(self, headings: Sequence[str]) -> list[np.ndarray]:
-        """The rows that agree in these columns, in order of their first, if any has a score."""
-        if not headings:
-            return [np.arange(len(self.steps), dtype=np.int32)]
-        codes = [self.labels(heading)[0] for heading in headings]
-        order = np.lexsort(codes).astype(np.int32)
-        starts = np.flatnonzero(np.any([np.diff(each[order]) for each in codes], axis=0)) + 1
-        if len(starts) >= MAX_RUNS:
-            raise self.sheet.error(headings[-1], order[-1], _too_many(MAX_RUNS))
-        runs = (rows for rows in np.split(order, starts) if self.scored[rows].any())
-        return sorted(runs, key=lambda rows: rows[0])
+    def _split(self, *more: str) -> list[np.ndarray]:
+        """The rows that agree in the keys and in `more`, in order, if any of them has a score."""
+        if not (headings := [*self.keys.values(), *more]):
+            return [np.arange(len(self.steps))]
+        runs = self.sheet.rows.groupby([self.labels(heading)[0] for heading in headings])
+        if runs.ngroups > MAX_RUNS:
+            raise self.sheet.error(headings[-1], -1, _too_many(MAX_RUNS))
+        return sorted((r for r in runs.indices.values() if self.scored[r].any()), key=np.min)
 
-    def _clashes(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """The pairs of rows that give one step two values."""
-        values = self.numbers(name)
-        rows = rows[~np.isnan(values[rows])]
-        rows = rows[np.argsort(self.steps[rows], kind="stable")]
-        differ = np.diff(self.steps[rows]) == 0
-        if self.step:  # two runs may well have one final score
-            differ &= values[rows[1:]] != values[rows[:-1]]
-        return np.column_stack([rows[:-1][differ], rows[1:][differ]])
-
-    def _first_clash(self, restarts: bool = False) -> tuple[str, int, int] | None:
-        for rows, name in itertools.product(self.runs, self.scores):
-            pairs = self._clashes(name, rows)
-            if len(pairs) and not (restarts and self._restarts(name, rows)):
-                return name, pairs[0, 0], pairs[0, 1]
-        return None
+    def _clashes(self, name: str, runs: Sequence[np.ndarray]) -> np.ndarray:
+        """The pairs of rows that give one step of a run two values."""
+        values, pairs = self.numbers(name), [np.empty((0, 2), int)]
+        for rows in runs:
+            rows = rows[~np.isnan(values[rows])]
+            rows = rows[np.argsort(self.steps[rows], kind="stable")]
+            differ = np.diff(self.steps[rows]) == 0
+            if self.step:  # two runs may well have one final score
+                differ &= values[rows[1:]] != values[rows[:-1]]
+            pairs.append(np.column_stack([rows[:-1][differ], rows[1:][differ]]))
+        return np.concatenate(pairs)
 
     def _tell_apart(self, name: str) -> None:
         """Two values for one step are two runs that some column tells apart, or else a restart."""
-
-        def clashes(runs: list[np.ndarray]) -> int:
-            return sum(len(self._clashes(name, rows)) for rows in runs)
-
+        if not len(clashes := self._clashes(name, self.runs)):
+            return
         for heading in self._settings():
-            runs = self._split([*self.keys.values(), heading])
+            runs, codes = self._split(heading), self.labels(heading)[0]
             # A column such as the learning rate also parts rows, but not into whole runs.
             starts = [self.steps[rows[self.scored[rows]]].min() for rows in runs]
             whole = np.median(starts) <= np.quantile(self.steps[self.scored], 0.25)
-            if not (whole and len(set(starts)) < len(runs) and clashes(runs) < clashes(self.runs)):
+            left = self._clashes(name, runs)
+            if not (whole and len(set(starts)) < len(runs) and len(left) < len(clashes)):
                 continue
             if not (ours := self._role(heading)):
-                pair = next(
-                    pair
-                    for rows in self.runs
-                    for pair in self._clashes(name, rows)
-                    if len({self._text(heading, row) for row in pair}) > 1
-                )
-                raise self._second_value(name, pair[0], pair[1], heading)
-            self.keys[ours], self.runs = heading, runs
+                parted = clashes[codes[clashes[:, 0]] != codes[clashes[:, 1]]]
+                raise self._second_value(name, parted[0], heading)
+            self.keys[ours], self.runs, clashes = heading, runs, left
             if ours == "syllabus":
                 self.notes.append(f"The arms are taken from the column {printable(heading)}")
         if not self.step and "syllabus" in self.keys and "seed" not in self.keys:
             self.runs = list(np.flatnonzero(self.scored)[:, None])  # each row is a run
-        elif clash := self._first_clash(restarts=True):
-            raise self._second_value(*clash)
+        elif len(clashes) and not self._are_restarts(name):
+            raise self._second_value(name, clashes[0])
 
     def _role(self, heading: str) -> str | None:
         """What a column that tells runs apart stands for, if that is plain."""
@@ -276,37 +256,42 @@ class _Table:
         unnamed = not self.keys.keys() & {"syllabus", "name"}
         return "syllabus" if text and unnamed and ("seed" in self.keys or not self.step) else None
 
-    def _restarts(self, name: str, rows: np.ndarray) -> bool:
-        """Whether a run's repeated steps can be those of a later attempt."""
-        if not self.step or self.keys.keys() & KEYS.keys() == {"syllabus"}:  # or of another seed
+    def _are_restarts(self, name: str) -> bool:
+        """Whether repeated steps can be later attempts, rather than runs that lack a column."""
+        if not self.step or self.keys.keys() & KEYS.keys() == {"syllabus"}:
             return False
-        steps = self.steps[rows[~np.isnan(self.numbers(name)[rows])]]
-        sizes = np.diff([0, *np.flatnonzero(np.diff(steps) <= 0) + 1, len(steps)])
-        return len(self.runs) == 1 or sizes.min() > 1
+        anew = 0  # runs that go back to their first step
+        for rows in (rows for rows in self.runs if len(self._clashes(name, [rows]))):
+            steps = self.steps[rows[~np.isnan(self.numbers(name)[rows])]]
+            starts = np.flatnonzero(np.diff(steps, prepend=np.inf) <= 0)
+            if len(self.runs) > 1 and np.diff(starts, append=len(steps)).min() == 1:
+                return False
+            anew += (steps[1:] <= steps[0]).any()
+        named = self.keys.keys() & {"syllabus", "name"}
+        return len(self.runs) == 1 or anew <= (len(self.runs) / 2 if named else 0)
 
-    def _second_value(self, name: str, first: int, row: int, differing: str = "") -> InputError:
-        rows = np.array([row])
-        run = quoted(self._own("syllabus", rows) or self._own("name", rows) or self.sheet.path.stem)
-        run += f", seed {self._seed(rows)}" * ("seed" in self.keys)
-        run += f", step {self.steps[row]:.15g}" * bool(self.step)
+    def _second_value(self, name: str, pair: np.ndarray, differing: str = "") -> InputError:
+        first, row = pair
+        run = [f"{heading} {self._text(heading, row)!r:.60}" for heading in self.keys.values()]
+        run += [f"step {self.steps[row]:.15g}"] * bool(self.step)
         free = [ours for ours in ("syllabus", "seed") if ours not in self.keys]
         flags = [f"--column {ours}={differing or 'HEADING'}" for ours in free]
-        cure = f"Delete one row, or give each run its own seed{f' ({flags[-1]})' if flags else ''}"
+        flags += [f"--by {differing or 'HEADING'}"] * ("by" not in self.keys)
+        flags += [f"--column step={differing or 'HEADING'}"] * (not self.step)
+        cure = " or ".join(flags) or "a table of one of them"
         if differing:
-            flags += [f"--by {differing}"] * ("by" not in self.keys)
-            flags += [f"--column step={differing}"] * (not self.step)
-            cure = f"The two rows differ in {differing}. Give {' or '.join(flags) or 'one of them'}"
-        elif not self.step:
-            headings = listing((repr(printable(h)[:40]) for h in self.sheet.header), most=20)
-            cure += f". If this is a curve, give --column step=HEADING, one of {headings}"
+            cure = f"The two rows differ in {differing}. Give {cure}"
+        else:
+            cure = f"Delete the rows that do not count, or add a column that parts them ({cure})"
         earlier = f"{self.sheet.cell(name, first)!r} on {self.sheet.place(first)}"
-        return self.sheet.error(name, row, f"is a second value for {run}, after {earlier}. {cure}")
+        why = f"is a second value for {', '.join(run) or 'one run'}, after {earlier}. {cure}"
+        return self.sheet.error(name, row, why)
 
     def _settings(self) -> list[str]:
         """The columns that may hold a run's settings, likeliest to part runs first."""
         rows, found = self.sheet.rows, list[tuple[bool, bool, int, str]]()
         sample = rows.iloc[:: max(1, len(rows) // 1_000)]
-        for heading, (_, cells) in zip(self.sheet.header, sample.items(), strict=True):
+        for heading, cells in sample.items():
             known = groups.parts_runs(heading) or heading == self.keys.get("by")
             if not known and (
                 heading in (*self.scores, self.step) or configs.is_incidental(heading)
@@ -340,10 +325,9 @@ class _Table:
 
     def _series(self, name: str, rows: np.ndarray) -> Series:
         rows = rows[~np.isnan(self.numbers(name)[rows])]
-        if metrics.counted_by(self.step) == "epochs":  # of an epoch's rows, the last stands
+        if counts_epochs(self.step):  # of an epoch's rows, the last stands
             rows = rows[np.diff(self.steps[rows], append=np.inf) != 0]
-        series = in_order(self.steps[rows], self.numbers(name)[rows])
-        return series.noting(*self.notes, *map(self.sheet.notes.get, ("", name)))
+        return in_order(self.steps[rows], self.numbers(name)[rows]).noting(*self.notes)
 
 
 def _too_many(limit: int) -> str:

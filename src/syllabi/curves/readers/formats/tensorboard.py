@@ -9,7 +9,7 @@ import numpy as np
 
 from syllabi.core.errors import InputError
 from syllabi.curves.readers.formats import reads
-from syllabi.curves.readers.log import Log, Request, held, in_order, logged
+from syllabi.curves.readers.log import Log, Series, in_order, logged
 from syllabi.curves.readers.spreadsheet import read_text
 from syllabi.curves.readers.tables.sheet import Sheet
 
@@ -18,12 +18,11 @@ _HEADINGS = ("Step", "Value", "Wall time")
 
 
 @reads(Sheet, lambda sheet: all(map(sheet.find, _HEADINGS)))
-def read_csv(sheets: Sequence[Sheet], _: Request) -> Iterator[Log]:
+def read_csv(sheets: Sequence[Sheet]) -> Iterator[Log]:
     """One tag of one run, under the headings `Wall time,Step,Value`."""
     for sheet in sheets:
-        home, tag = _download(sheet.path)
-        columns = (sheet.numbers(str(sheet.find(h)), steps=h == "Step") for h in _HEADINGS)
-        yield Log(sheet.path, home, held({tag: in_order(*columns).noting(*sheet.notes.values())}))
+        columns = (sheet.numbers(sheet.find(h), steps=h == "Step") for h in _HEADINGS)
+        yield _download(sheet.path, in_order(*columns).noting(*sheet.notes))
 
 
 def _is_json(path: Path) -> bool:
@@ -35,7 +34,7 @@ def _is_json(path: Path) -> bool:
 
 
 @reads(Path, _is_json)
-def read_json(paths: Sequence[Path], _: Request) -> Iterator[Log]:
+def read_json(paths: Sequence[Path]) -> Iterator[Log]:
     """The same, as a list of triples."""
     for path in paths:
         text = read_text(path)
@@ -45,13 +44,13 @@ def read_json(paths: Sequence[Path], _: Request) -> Iterator[Log]:
             raise InputError(
                 f"{path} is not a list of [time, step, value] ({error}). Download it again."
             ) from None
-        home, tag = _download(path)
-        yield Log(path, home, held({tag: logged(steps, values, times)}))
+        yield _download(path, logged(steps, values, times))
 
 
-def _download(path: Path) -> tuple[Path, str]:
-    """The run and the tag, which only the file's name holds."""
+def _download(path: Path, series: Series) -> Log:
+    """Only the file's name holds the run and the tag."""
     stem = re.sub(r" \(\d+\)$", "", path.stem)  # a browser's second copy
     found = _DOWNLOAD.fullmatch(stem)
     run, tag = found.groups() if found else (stem, "Value")
-    return path.parent / ((run.strip(".") or "run") + path.stem[len(stem) :]), tag
+    home = path.parent / ((run.strip(".") or "run") + path.stem[len(stem) :])
+    return Log(path, home, {tag: lambda: series})

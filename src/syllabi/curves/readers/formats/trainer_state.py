@@ -5,16 +5,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from syllabi.core.errors import InputError
 from syllabi.curves.readers.formats import reads
-from syllabi.curves.readers.formats.table import home_of, read_table
-from syllabi.curves.readers.log import Log, Request
+from syllabi.curves.readers.formats.table import home_of
 from syllabi.curves.readers.spreadsheet import read_text
-from syllabi.curves.readers.tables.sheet import records_sheet
+from syllabi.curves.readers.tables.sheet import Sheet, records_sheet
 
 _CHECKPOINT = re.compile(r"checkpoint-\d+")
 _SAME_TIME = 2  # seconds: files this close were copied together, so their times say nothing
@@ -29,7 +27,7 @@ class _State(NamedTuple):
 
 
 @reads(Path, lambda path: "trainer_state" in path.name and path.suffix.lower() == ".json")
-def read(paths: Sequence[Path], request: Request) -> Iterator[Log]:
+def read(paths: Sequence[Path]) -> Iterator[Sheet]:
     """A run is an output folder. Each checkpoint in it repeats the history before it."""
     runs = defaultdict(list)
     for path in paths:
@@ -40,11 +38,10 @@ def read(paths: Sequence[Path], request: Request) -> Iterator[Log]:
         note = f"An earlier launch's state is left out: {stale[0].path}" if stale else ""
         # The closing entry has means over the whole run, which are no points on a curve.
         records = {n: e for n, e in enumerate(state.entries, 1) if not _is_closing(e)}
-        sheet = records_sheet(state.path, records, unit="entry", notes={"": note})
-        config = {"max_steps": str(state.plan)} if state.plan else {}
-        for log in read_table(sheet, request) if records else ():
-            log = replace(log, home=home, config=config)
-            yield replace(log, state="finished") if state.finished else log
+        facts = {"home": home, "config": {"max_steps": str(state.plan)} if state.plan else {}}
+        facts["state"] = "finished" if state.finished else "unknown"
+        if records:
+            yield records_sheet(state.path, records, unit="entry", notes=(note,), facts=facts)
 
 
 def _launches(paths: Sequence[Path]) -> list[_State]:

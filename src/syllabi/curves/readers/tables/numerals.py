@@ -1,4 +1,7 @@
-"""Reads the cells that pandas leaves as text: decimal commas, thousands, percentages and times."""
+"""Reads the cells that pandas leaves as text: decimal commas, thousands, percentages and times.
+
+pandas's own `decimal` and `thousands` will not do, since they read a stray 2.5 as 25.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,39 +9,49 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-# With one of these marks, and so many digits on each side, a number can be read both ways.
-EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+CUT_SHORT = "A last line that looks cut short is left out (if it is whole, end it with a newline)"
 
+# With one of these marks, and so many digits on each side, a number can be read both ways.
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _MISSING = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "<na>", "null", "none"}
+_OTHER = {".": ",", ",": "."}
 _GROUPING = "'\u2019 \u00a0\u202f\u2009"
 _TO_PYTHON = {
     mark: str.maketrans(dict.fromkeys(_GROUPING + other, "_") | {mark: ".", "\u2212": "-"})
-    for mark, other in (".,", ",.")
+    for mark, other in _OTHER.items()
 }
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:_\d{2})*(?:_\d{3})+)(?:\.\d*)?")
 _NUMBER_LIKE = re.compile(r"[-+\u2212]?([\d.,][-+\d.,'\u2019\se%]*|nan|inf(inity)?)", re.IGNORECASE)
+_PLAIN = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 _DURATION = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
-def looks_numeric(texts: Sequence[str]) -> bool:
+def looks_numeric(cells: Iterable[object]) -> bool:
     """Whether most of the cells that are filled in hold numbers."""
-    filled = [text for text in texts if text.lower() not in _MISSING]
+    filled = [text for cell in cells if (text := str(cell).strip()).lower() not in _MISSING]
     return 2 * sum(bool(_NUMBER_LIKE.fullmatch(text)) for text in filled) >= len(filled)
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark of the first number that can be read only one way."""
     for text in texts:
-        if ("." in text or "," in text) and _NUMBER_LIKE.fullmatch(text):
-            last = max(".,", key=text.rfind)
-            if not EITHER.fullmatch(text):
-                return last if text.count(last) == 1 else other_mark(last)
+        last = max(".,", key=text.rfind)
+        if last in text and _NUMBER_LIKE.fullmatch(text) and not _EITHER.fullmatch(text):
+            return last if text.count(last) == 1 else _OTHER[last]
     return None
 
 
-def other_mark(mark: str) -> str:
-    """A comma for a point, and a point for a comma."""
-    return ".,".replace(mark, "")
+def guess(text: str, delimiter: str, is_step: bool) -> str:
+    """The decimal mark of a cell, where no other shows it. ValueError if it could be either."""
+    if delimiter in "," or not _EITHER.fullmatch(text):
+        return "."
+    mark = text[-4]
+    if is_step or (mark == ",") == (delimiter == ";"):
+        return _OTHER[mark] if is_step else mark
+    raise ValueError(
+        f"could be {text.replace(mark, '')} or {text.replace(mark, '.')}. Save the file without "
+        "thousands separators, and with other than three decimal places"
+    )
 
 
 def number(text: str, mark: str) -> float:
@@ -47,10 +60,12 @@ def number(text: str, mark: str) -> float:
         return np.nan
     if text.endswith("%"):
         return number(text[:-1].rstrip(), mark) / 100
-    text = text.translate(_TO_PYTHON[mark])
-    if "_" in text and not _GROUPED.fullmatch(text):
-        raise ValueError(text)
-    value = float(text)
+    plain = text.translate(_TO_PYTHON[mark])
+    try:
+        value = float(plain if "_" not in plain or _GROUPED.fullmatch(plain) else "")
+    except ValueError:
+        style = f" with a decimal {'point' if mark == '.' else 'comma'}" * (_OTHER[mark] in text)
+        raise ValueError(f"is not a number{style}. Correct it, or leave the cell empty") from None
     return np.inf if np.isnan(value) else value
 
 
@@ -58,26 +73,36 @@ def clock_reading(text: str, mark: str) -> float:
     """A number, `1:02:03` or a date and time, in seconds."""
     if found := _DURATION.fullmatch(text):
         return float(np.dot([float(part or 0) for part in found.groups()], [86_400, 3_600, 60, 1]))
-    if ":" in text:
+    if re.match(r"\d{4}-?\d\d-?\d\d.\d\d:", text):
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return number(text, mark)
 
 
-def is_cut(cell: str, above: Sequence[str]) -> bool:
-    """Whether a file's last cell looks like the start of a longer one, given the cells above."""
-    if re.fullmatch(r"[-+]|[-+]?[\d.]+(\.|e[-+]?)", cell, re.IGNORECASE):
-        return True
-    if not (cell and above):
-        return False
-    if re.fullmatch(r"-?0\.000\d+|-?[\d.]+e-\d+", above[-1], re.IGNORECASE):  # a tiny number
-        return bool(re.fullmatch(r"-?[1-9](\.\d+)?(e-0)?", cell, re.IGNORECASE))
-    if cell.isdigit() and len(above) > 1 and all(text.isdigit() for text in above):
+def is_cut(last: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether a last row with no newline lacks cells, or ends in the start of a longer number."""
+    width = min(map(len, rows[-3:]), default=0)
+    if not any(last) or len(last) != width or not last[-1]:
+        return any(last) and len(last) < width
+    column = (cell for row in (*rows, last) for cell in row[width - 1 : width] if cell)
+    *above, cell = [cell.lower().replace(",", ".") for cell in column][-4:]
+    unended = re.fullmatch(r"[-+]|[-+]?[\d.]+(\.|e[-+]?0?)", cell)
+    return bool(unended or (above and _lacks_its_end(cell, above)))
+
+
+def _lacks_its_end(cell: str, above: Sequence[str]) -> bool:
+    if cell.isdigit() and len(above) > 1 and all(text.isdigit() for text in above):  # a count
         return int(cell) < int(above[-2]) < int(above[-1]) and len(cell) < len(above[-1])
-    kept, full = (re.fullmatch(r"-?(\d+)(?:\.(\d+))?", text) for text in (cell, above[-1]))
-    if not (kept and full) or any(len(text) < len(cell) + 2 for text in above):
+    if not (_PLAIN.fullmatch(cell) and _PLAIN.fullmatch(above[-1])):
         return False
+    kept, full = abs(float(cell)), abs(float(above[-1]))
+    if "e" in cell:  # 3.05e-1, of 3.05e-12
+        return cell[-2] == "-" and full < 1e-7
+    if 1 <= kept < 10 and ("e" in above[-1] or 0 < 30 * full < kept):  # 3.05, of 3.05e-05
+        return True
     # Further digits would bring it close to the cell above.
-    lacks = abs(float(full[0])) - abs(float(kept[0]))
-    decimals = len(kept[2] or "")
-    return 0 <= lacks < 2 / 10**decimals or (not decimals and len(kept[1]) < len(full[1]))
+    whole, _, decimals = cell.lstrip("-").partition(".")
+    close = 0 <= full - kept < 2 / 10 ** len(decimals) or (
+        not decimals and full >= 10 ** len(whole)
+    )
+    return close and all(len(text) >= len(cell) + 2 for text in above)

@@ -1,6 +1,5 @@
 """A table under its headings. pandas holds it, and is imported only when one is read."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,34 +23,31 @@ class Sheet:
 
     path: Path
     header: list[str]
-    parse: Callable[[], "DataFrame"]  # a column for each heading, indexed by line
+    parse: Callable[[], "DataFrame"]
     title: str = ""  # what stands above the header
     delimiter: str = ","  # none, for records
     mark: str | None = None  # the decimal mark, if the first rows show it
     unit: str = "line"
-    notes: Mapping[str, str] = field(default_factory=dict)  # by heading, or by "" for all
+    notes: tuple[str, ...] = ()
+    facts: Mapping[str, Any] = field(default_factory=dict)  # fields of `Log` that its format knows
 
     @cached_property
     def rows(self) -> "DataFrame":
-        """The table. An empty cell is NaN."""
-        return self.parse()
+        """The table, indexed by line. An empty cell is NaN."""
+        return self.parse().set_axis(self.header, axis=1)
 
     @cached_property
     def numeric(self) -> list[str]:
         """The headings that seem to have numbers under them."""
-        return [
-            heading
-            for heading, (_, cells) in zip(self.header, self.rows.items(), strict=True)
-            if heading
-            and (
-                cells.dtype.kind in "fiu"
-                or numerals.looks_numeric([_text(cell) for cell in cells.dropna().iloc[:100]])
-            )
-        ]
 
-    def find(self, *names: str) -> str | None:
-        """The heading for the first of `names` that has one, however it is spelt."""
-        for name in names:
+        def has_numbers(cells: "Series") -> bool:
+            return cells.dtype.kind in "fiu" or numerals.looks_numeric(cells.dropna().iloc[:100])
+
+        return [heading for heading, cells in self.rows.items() if heading and has_numbers(cells)]
+
+    def find(self, *names: str) -> str:
+        """The heading for the first of `names` that has one, however it is spelt. Else empty."""
+        for name in filter(None, names):
             found = [heading for heading in self.header if key(heading) == key(name)]
             found = [h for h in found if h.startswith("_") == name.startswith("_")] or found
             if len(found) > 1:
@@ -60,7 +56,7 @@ class Sheet:
                 )
             if found:
                 return found[0]
-        return None
+        return ""
 
     def column(self, heading: str) -> "Series":
         """The cells under `heading`."""
@@ -82,32 +78,27 @@ class Sheet:
             values = cells.to_numpy(float, na_value=np.nan)
         else:
             codes, texts = self.labels(heading)
-            mark = self.mark or numerals.decimal_mark(texts) or self._guess_mark(heading, steps)
+            mark = self.mark or numerals.decimal_mark(texts)
             values = np.full(len(texts), np.nan)
             for code in np.unique(codes):
+                text = texts[code]
                 try:
-                    values[code] = read(texts[code], mark)
-                except ValueError:
-                    why = "is not a number. Correct it, or leave the cell empty"
-                    if re.fullmatch(r"[-+\d.,]+", texts[code]):
-                        name = "point" if mark == "." else "comma"
-                        why = f"is not written as the others are, with a decimal {name}. Correct it"
-                    raise self.error(heading, np.argmax(codes == code), why) from None
+                    values[code] = read(text, mark or numerals.guess(text, self.delimiter, steps))
+                except ValueError as why:
+                    raise self.error(heading, np.argmax(codes == code), str(why)) from None
             values = values[codes]
         huge = np.abs(values) >= 1e100
         return np.where(huge, np.inf, values) if huge.any() else values
 
-    def changed(self, columns: Mapping[str, Any], notes: Mapping[str, str]) -> "Sheet":
-        """The same with other cells under some headings, and with further notes."""
-        rows = self.rows.copy(deep=False)
-        for heading, cells in columns.items():
-            rows.isetitem(self.header.index(heading), cells)
-        said = {h: ". ".join(filter(None, [note, self.notes.get(h)])) for h, note in notes.items()}
-        return replace(self, parse=lambda: rows, notes={**self.notes, **said})
+    def holding(self, rows: "DataFrame", *notes: str, **facts: Any) -> "Sheet":
+        """The same file with other rows, further notes, and what is known of its run."""
+        notes = (*self.notes, *notes)
+        return replace(self, header=list(rows), parse=lambda: rows, notes=notes, facts=facts)
 
     def cell(self, heading: str, row: Any) -> str:
         """One cell's text."""
-        return _text(self.column(heading).iloc[[row]].dropna().get(self.rows.index[row], ""))
+        codes, texts = self.labels(heading)
+        return texts[codes[row]]
 
     def place(self, row: Any) -> str:
         """A row, as a message names it."""
@@ -117,24 +108,6 @@ class Sheet:
         """The error for a cell, with its file, line and text."""
         shown = f"{cell!r:.60} " if (cell := self.cell(heading, row)) else ""
         return InputError(f"{self.path}, {self.place(row)}: {heading} {shown}{why}.")
-
-    def _guess_mark(self, heading: str, steps: bool) -> str:
-        """The decimal mark of a column in which every mark could also separate thousands."""
-        codes, texts = self.labels(heading)
-        text = next(filter(numerals.EITHER.fullmatch, texts), None)
-        if text is None or self.delimiter in ",":
-            return "."
-        mark = text[-4]
-        if steps:
-            return numerals.other_mark(mark)
-        if (mark == ",") == (self.delimiter == ";"):
-            return mark
-        raise self.error(
-            heading,
-            np.argmax(codes == texts.index(text)),
-            f"could be {text.replace(mark, '')} or {text.replace(mark, '.')}. Save the file "
-            "without thousands separators, and with other than three decimal places",
-        )
 
 
 def is_frame(source: object) -> bool:
@@ -146,11 +119,9 @@ def frame_sheet(frame: Any, title: str) -> Sheet:
     """A DataFrame's columns, and the levels of its index that have names."""
     import pandas as pd
 
-    levels = getattr(getattr(frame, "index", None), "names", [])
-    if named := [level for level in levels if level is not None and level not in frame.columns]:
-        frame = frame.reset_index(named)
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
+    frame = frame.reset_index([n for n in frame.index.names if n is not None and n not in frame])
     header = [str(name).strip() for name in frame.columns]
     rows = frame.set_axis(range(len(header)), axis=1).reset_index(drop=True)
     # A frame has one NaN for "not measured" and "diverged". A row that says nothing else is there

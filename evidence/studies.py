@@ -1,12 +1,8 @@
 """Every study behind the pages: a preset, and the changes to give `syllabi run --set`."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import syllabi as sy
-from evidence.divisor import GainByLength
 from syllabi.study.config import study as config
 from syllabi.study.config.study_file import load_study
 
@@ -40,14 +36,9 @@ FULL_SIZE_COMPUTE = 21_500_000  # about an hour of one core
 class Study(NamedTuple):
     preset: str
     changes: tuple[str, ...] = ()
-    objects: Mapping[str, sy.Syllabus] | None = None  # for syllabuses that a file cannot name
 
     def load(self) -> config.Study:
-        study = load_study(self.preset, self.changes)
-        entries = {
-            k: config.Entry(type(s).__name__, {}, s) for k, s in (self.objects or {}).items()
-        }
-        return replace(study, entries=entries or study.entries)
+        return load_study(self.preset, self.changes)
 
 
 def _syllabuses(*tables: str) -> str:
@@ -56,6 +47,10 @@ def _syllabuses(*tables: str) -> str:
 
 def _bandit(eta: float) -> str:
     return f'{{name="prediction-gain", eta={eta}, label="prediction-gain {eta}"}}'
+
+
+def _by_length(eta: float, label: str) -> str:
+    return f"{{name='{CURVES.with_name('divisor.py')}:GainByLength', eta={eta}, label='{label}'}}"
 
 
 def _tuning(problem: str, *tables: str) -> Study:
@@ -137,12 +132,20 @@ STUDIES = {
     },
     "tuning-divisor": Study(
         "small-repeat-copy",
-        ("seeds=[100, 101]", "scoring.settings=target"),
-        {f"prediction-gain {eta}": GainByLength(eta) for eta in ETAS},
+        (
+            "seeds=[100, 101]",
+            "scoring.settings=target",
+            _syllabuses(*(_by_length(eta, f"prediction-gain {eta}") for eta in ETAS)),
+        ),
     ),
     "divisor": Study(
         "small-repeat-copy",
-        objects={"by time steps": sy.PredictionGain(0.01), "by length": GainByLength(0.01)},
+        (
+            _syllabuses(
+                '{name="prediction-gain", eta=0.01, label="by time steps"}',
+                _by_length(0.01, "by length"),
+            ),
+        ),
     ),
     "full-repeat-copy": _full_size(
         "repeat-copy", "none,uniform", "training.steps=", f"training.compute={FULL_SIZE_COMPUTE}"

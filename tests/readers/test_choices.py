@@ -76,8 +76,8 @@ def test_configs(tmp_path, names):
 
 
 def test_one_name_with_two_configs_is_two_arms(tmp_path):
-    runs_in(tmp_path, ["a/seed0", "a/seed1", "b/seed0"], lr=[1, 2, 1])
-    assert arms(tmp_path) == {"a, lr=1": [0], "a, lr=2": [1], "b": [0]}
+    runs_in(tmp_path, ["a/seed0", "a/seed1", "b/seed0"], depth=[1, 2, 1])
+    assert arms(tmp_path) == {"a, depth=1": [0], "a, depth=2": [1], "b": [0]}
 
 
 def test_of_two_launches_with_one_seed_the_longer_counts(tmp_path):

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 import syllabi as sy
+from syllabi.core.migrations.studies import STUDY
 from syllabi.runlog.journal import Journal
 from syllabi.runlog.log import LOG_NAME, append_events
 from syllabi.runlog.records import run_folder
@@ -19,7 +20,8 @@ GRID = sy.Tasks.grid(length=range(1, 9), repeats=range(1, 9))
 def write_manifest(folder, labels, seeds, *, scoring=ERRORS, baseline=None, **training):
     training = {"steps": None, "compute": None, "stop_when_solved": False} | training
     manifest = {
-        "format": 1,
+        "format": STUDY.number,
+        "retired": [],
         "name": folder.name,
         "labels": list(labels),
         "seeds": list(seeds),

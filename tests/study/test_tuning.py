@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import csv
+import json
 import shutil
 
 import psutil
@@ -65,6 +67,19 @@ def test_the_choice_is_on_validation_and_the_verdict_on_fresh_seeds(finished):
             assert record.ending.step == name.budget and len(record.curve("val_loss")) == 5
     summary = sy.analyse(finished.parent / "out").summary
     assert {row.result for row in summary if row.syllabus == "ours"} == {"worse"}
+
+
+def test_the_report_names_the_arm_that_wins_when_both_are_tuned(copy, capsys):
+    out = copy.parent / "out"
+    assert main(["report", str(out), "--json", "--require", "no-worse"]) == 1
+    said = json.loads(capsys.readouterr().out)
+    assert '"ours" lost to the baseline "baseline" at budgets 100 and 200' in said["verdict"][0]
+    rows = list(csv.DictReader((out / "budgets.csv").read_text().splitlines()))
+    assert [row["result"] for row in rows] == ["", "", "worse", "worse"]
+    assert float(rows[3]["speedup_low"]) <= 0.5 <= float(rows[3]["speedup_high"]) < 0.6
+    assert {row["chosen"] for row in rows} == {"rate 0.1"} and float(rows[0]["seconds"]) > 0
+    assert (out / "figures/budgets.svg").exists() and (out / "figures/tuning.svg").exists()
+    assert sy.analyse(out, metric="val_loss").budgets[3].result == "worse"
 
 
 def test_the_arms_take_turns(finished):

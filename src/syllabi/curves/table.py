@@ -1,6 +1,6 @@
 """Learning curves as the statistics see them, whether they came from a folder or a CSV."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -31,6 +31,7 @@ class Run:
     group: str | None = None  # its environment or data set, under --by
     origin: str = ""  # its file, and what its arm and seed were taken from
     tasks: Mapping[str, np.ndarray] = field(default_factory=dict)  # metrics, on the same steps
+    tuned: Mapping[str, float] = field(default_factory=dict)  # its values, if it is from a sweep
 
     def curve(self, setting: Setting, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
         """The times and scores of the evaluations that measured `setting`."""
@@ -68,6 +69,8 @@ class Curves:
     pooled_over: str | None = None  # a column in which the runs differ, though it is not used
     max_seeds: int | None = None  # if seeds 0, 1, 2 and on were added until the verdict was in
     compute_unit: Literal["compute", "tokens"] = "compute"  # what the axis of compute counts
+    chosen_among: int = 1  # the most settings of which an arm's runs are those of the best
+    untuned: Collection[tuple[str | None, str]] = ()  # groups and arms that chose a grid's edge
 
     @cached_property
     def settings(self) -> list[Setting]:

@@ -11,17 +11,19 @@ from syllabi.core.scoring import Better, Scoring
 from syllabi.curves.readers.log import Request
 from syllabi.curves.readers.metrics import direction
 from syllabi.curves.readers.reading import Reading, make_request, read_logs
-from syllabi.curves.readers.run_folder import RunKey, holds_runs, read_folder
+from syllabi.curves.readers.run_folder import Folder, RunKey, holds_runs, read_folder
 from syllabi.curves.readers.sources import given_paths
 from syllabi.curves.stats.decision import Requirement
 from syllabi.curves.table import COLUMNS
-from syllabi.report import criteria
+from syllabi.curves.tuning.searches import searches_of
+from syllabi.report import criteria, tuned
 from syllabi.report.criteria import AxisName, Question
 from syllabi.report.rescoring import rescored
 from syllabi.report.text.warnings import Finding, diagnose
 from syllabi.report.weighing import Analysis, Evidence, weigh
 from syllabi.report.writing import FILES, Report, write_files
 from syllabi.runlog.files import make_writable_folder
+from syllabi.runlog.records import is_tuned, read_manifest, read_study
 
 MOST_POINTS_COPIED = 1_000_000
 
@@ -129,11 +131,11 @@ def gather(
         reading = read_logs(sources, request)
         scoring, notes = _scoring(reading, better, solved)
         return weigh(reading.curves, scoring, baseline, notes, question=question)
-    found: dict[RunKey, list[Finding]] = {}
-    folder = read_folder(path, lambda run: found.update({(run.syllabus, run.seed): diagnose(run)}))
-    findings = [finding for key in folder.records for finding in found[key]]
-    if len(request.metrics) == 1 and request.metrics[0] not in {s.metric for s in folder.scorings}:
-        folder = rescored(folder, request.metrics[0], better)
+    study = read_study(path) if is_tuned(read_manifest(path)) else None
+    budgets: list[Any] = (study and study.budgets) or [None]
+    each = {budget: _read_folder(path, request, better, budget) for budget in budgets}
+    begun = [pair for pair in each.values() if pair[0].curves.settings]
+    folder, findings = (begun or [each[budgets[-1]]])[-1]
     scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
     if request not in (Request(), Request((scoring.metric,))):
         raise InputError(
@@ -141,7 +143,33 @@ def gather(
             "leave out --column, --by and --pattern."
         )
     baseline = folder.baseline if baseline is None else baseline
-    return weigh(folder.curves, scoring, baseline, notes, folder, findings, question=question)
+    searches, question = searches_of(study) if study else [], question or Question()
+    if not (study and study.budgets and begun):
+        evidence = weigh(
+            folder.curves, scoring, baseline, notes, folder, findings, question, searches
+        )
+        return tuned.at_one_budget(evidence) if study else evidence
+    if solved is not None or question.solved_for > 1:
+        raise InputError("A study with budgets compares the ends of whole runs. Give it no line.")
+    scoring = replace(scoring, solved=None)
+    evidence = weigh(folder.curves, scoring, baseline, notes, folder, findings, searches=searches)
+    return tuned.at_budgets(
+        evidence, {x: own.curves for x, (own, _) in each.items()}, study, question
+    )
+
+
+def _read_folder(
+    path: Path, request: Request, better: Better | None, budget: float | None
+) -> tuple[Folder, list[Finding]]:
+    found: dict[RunKey, list[Finding]] = {}
+    folder = read_folder(path, lambda r: found.update({(r.syllabus, r.seed): diagnose(r)}), budget)
+    findings = [finding for key in folder.records for finding in found[key]]
+    other = len(request.metrics) == 1 and request.metrics[0] not in {
+        s.metric for s in folder.scorings
+    }
+    if other and (folder.records or not budget):
+        folder = rescored(folder, request.metrics[0], better)
+    return folder, findings
 
 
 def _listed(source: Sources) -> list[Any]:
@@ -225,4 +253,6 @@ def _takes_curves(folder: Path, sources: Sequence[Any], evidence: Evidence) -> b
         if not (ours and path.with_name("summary-runs.csv").exists()):
             return False
         path.unlink()  # an earlier report's
+    if evidence.searches:  # a sweep's best runs would pass for runs that were never chosen
+        return False
     return sum(len(run.columns["step"]) for run in evidence.curves.runs) <= MOST_POINTS_COPIED

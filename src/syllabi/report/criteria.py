@@ -50,8 +50,11 @@ class Question:
                 f"With a line, --margin is a share of the baseline's time to solve, as 0.1 is a "
                 f"tenth; got {self.margin:g}."
             )
-        axes: list[Axis] = ["step"] if curves.only_final_scores else curves.axes
-        usual = curves.headline_axis if len(axes) > 1 else "step"
+        return self.in_order(["step"] if curves.only_final_scores else curves.axes)
+
+    def in_order(self, axes: Sequence[Axis]) -> list[Axis]:
+        """These axes with the verdict's first. That is compute, if nothing else is asked."""
+        usual: Axis = "compute" if "compute" in axes else "step"
         if (axis := _AXES[self.axis] if self.axis else usual) not in axes:
             raise InputError(
                 f"There can be no verdict on {self.axis}, as not every evaluation on a curve "
@@ -73,6 +76,10 @@ class Question:
         ]
         if missing := max(1, judgement.planned) - len(judgement.contests):
             short.append(f"{count(missing, 'comparison')} that cannot be made")
+        return self.rule_on(short, lined)
+
+    def rule_on(self, short: Sequence[str], lined: bool = False) -> tuple[bool, list[str]]:
+        """The ruling, given the comparisons that fall `short`."""
         size = f"{self.margin * 100:g}% in time" if lined else f"{self.margin:g}"
         aim = "better than the baseline" + f" by more than {size}" * bool(self.margin)
         if self.require == "no-worse":

@@ -1,6 +1,6 @@
 """From a table of curves to numbers and sentences. Nothing here draws or writes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from syllabi.core.scoring import Scoring, Setting
@@ -12,8 +12,11 @@ from syllabi.curves.stats.overall import OverallRow
 from syllabi.curves.stats.racing import runs_wanted
 from syllabi.curves.stats.summary import SummaryRow, summarise
 from syllabi.curves.table import Axis, Curves, infer_endings
+from syllabi.curves.tuning.rows import BudgetRow
+from syllabi.curves.tuning.searches import Search, best_of_sweep, untuned
 from syllabi.report import criteria
 from syllabi.report.criteria import Question
+from syllabi.report.text import tuning
 from syllabi.report.text.tables import Table, tabulate
 from syllabi.report.text.verdict import is_provisional, word_verdict
 from syllabi.report.text.warnings import Finding, word_warnings
@@ -26,7 +29,8 @@ class Analysis:
     `verdict` is a list of sentences, the first of which gives the decision. It is judged on `axis`,
     and is `provisional` while any run is missing, unfinished or failed. `summary` has the rows of
     summary.csv, and `overall` the comparisons over all groups, if there are groups. `passed` says
-    whether every comparison met `require`, and is None if nothing was required.
+    whether every comparison met `require`, and is None if nothing was required. `budgets` has
+    the rows of budgets.csv, for a study with budgets or tuning.
     """
 
     verdict: list[str]
@@ -35,6 +39,7 @@ class Analysis:
     axis: Axis
     provisional: bool
     overall: list[OverallRow] = field(default_factory=list, repr=False, kw_only=True)
+    budgets: list[BudgetRow] = field(default_factory=list, repr=False, kw_only=True)
     passed: bool | None = field(default=None, kw_only=True)
     tables: list[Table] = field(default_factory=list, repr=False, kw_only=True)
 
@@ -55,6 +60,14 @@ class Evidence:
     judged: Mapping[Axis, Judgement]
     folder: Folder | None
     solved_for: int
+    searches: Sequence[Search]
+    notes: Sequence[str]  # the verdict's last sentences, on how the source was read
+    budget_unit: str | None = None  # if the verdict is of several budgets, and not of `judged`
+
+    @property
+    def axis(self) -> Axis:
+        """The verdict's axis, if the curves have it."""
+        return self.analysis.axis if self.analysis.axis in self.judged else "step"
 
     @property
     def panels(self) -> dict[Axis, list[Panel]]:
@@ -70,11 +83,15 @@ def weigh(
     folder: Folder | None = None,
     findings: Iterable[Finding] = (),
     question: Question | None = None,
+    searches: Sequence[Search] = (),
 ) -> Evidence:
     """All the statistics of `curves`, and the answer to the `question`."""
     question = question or Question()
     curves = _at_their_ends(infer_endings(curves, scoring))
     axes, solved_for = question.axes_for(curves, scoring), question.solved_for
+    if any(run.tuned for run in curves.runs):
+        curves, searches = best_of_sweep(curves, scoring, axes[0], solved_for)
+    curves = replace(curves, untuned=untuned(searches))
     baselines = choose_baselines(curves, baseline)
     if curves.max_seeds:  # seeds that the race does not need are not missing
         begun = {(run.syllabus, run.seed) for run in curves.runs}
@@ -91,17 +108,22 @@ def weigh(
     first, *findings_in_words = word_verdict(curves, judgement, others)
     passed, ruling = question.ruling(judgement)
     guesses = criteria.baseline_notes(curves, scoring, baselines) if baseline is None else []
+    notes = [*(notes or []), *guesses, *curves.notes]
+    tables = [table.brief() for table in tabulate(judgement, summary) if not table.detail]
+    findings_in_words += tuning.findings(searches, curves.chosen_among)
     analysis = Analysis(
-        verdict=[first, *ruling, *findings_in_words, *(notes or []), *guesses, *curves.notes],
+        verdict=[first, *ruling, *findings_in_words, *notes],
         summary=summary,
         warnings=word_warnings(findings),
         axis=axes[0],
         provisional=is_provisional(curves),
         overall=[row for each in judged.values() for row in each.overall],
         passed=passed,
-        tables=[table.brief() for table in tabulate(judgement, summary) if not table.detail],
+        tables=tables + tuning.table(searches),
     )
-    return Evidence(analysis, curves, scoring, baselines, judged, folder, solved_for)
+    return Evidence(
+        analysis, curves, scoring, baselines, judged, folder, solved_for, searches, notes
+    )
 
 
 def _at_their_ends(curves: Curves) -> Curves:

@@ -7,6 +7,7 @@ from syllabi.core.errors import InputError
 from syllabi.curves.stats.overall import OverallRow
 from syllabi.curves.stats.runs import RunRow, list_runs
 from syllabi.curves.stats.summary import GroupRow, SummaryRow
+from syllabi.curves.tuning.rows import BudgetRow
 from syllabi.report.sheets import write_curves, write_rows
 from syllabi.report.text.markup import as_latex, as_markdown
 from syllabi.report.text.selections import SuspectRow, accounts
@@ -21,6 +22,7 @@ FILES = (  # besides curves.csv and figures/
     "summary-runs.csv",
     "summary-overall.csv",
     "suspects.csv",
+    "budgets.csv",
 )
 
 
@@ -61,6 +63,8 @@ def _write_summaries(evidence: Evidence, out: Path) -> None:
         write_rows(out / "summary-overall.csv", OverallRow, analysis.overall)
     else:
         (out / "summary-overall.csv").unlink(missing_ok=True)  # of an earlier report with --by
+    if analysis.budgets:
+        write_rows(out / "budgets.csv", BudgetRow, analysis.budgets)
     if selections := accounts(evidence.folder):
         suspects = [row for account in selections for row in account.suspects]
         write_rows(out / "suspects.csv", SuspectRow, suspects)

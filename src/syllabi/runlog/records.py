@@ -189,6 +189,11 @@ def at_edge(grid: Mapping[str, Sequence[Any]], values: Mapping[str, Any]) -> lis
     ]
 
 
+def is_tuned(manifest: Mapping[str, Any] | None) -> bool:
+    """Whether this is the study.json of a study with budgets or [tune]."""
+    return bool(manifest and manifest["study"].keys() & {"budgets", "tune"})
+
+
 def read_study(folder: Path) -> StudyRecord:
     """Every run that the study in `folder` has planned so far, in the order of making."""
     if not (manifest := read_manifest(folder)):

@@ -17,6 +17,10 @@ CUT = "\0"  # stands where something was taken out of a name
 USUAL = ("env", "env_id", "env_name", "environment", "game", "dataset", "dataset_name", "task")
 _EPOCHS = ("epochs", "max_epochs", "num_epochs", "n_epochs", "num_train_epochs")
 _STEPS = ("max_steps", "total_steps", "max_iters", "n_timesteps")
+TUNED = (
+    "lr|learning[-_ ]?rate|step[-_ ]?size|eta|weight[-_ ]?decay|wd|momentum|dropout|warm[-_ ]?up|"
+    "batch[-_ ]?size|bs|ent[-_ ]?coef"
+)
 
 
 @lru_cache(100_000)
@@ -28,6 +32,12 @@ def is_key(name: str, *meant: str) -> bool:
 def is_plan(name: str) -> bool:
     """Whether `name` is a usual word for how long a run is meant to be."""
     return is_key(name, *_EPOCHS, *_STEPS)
+
+
+@lru_cache(10_000)
+def is_tuned(name: str) -> bool:
+    """Whether `name` is a usual word for a value that is tuned, so that only its best counts."""
+    return is_key(name, "rate") or bool(re.search(rf"(?<![a-z])({TUNED})(?![a-z])", key(name)))
 
 
 def parts_runs(name: str) -> bool:

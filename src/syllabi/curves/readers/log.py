@@ -55,6 +55,7 @@ class Log:
     state: State = "unknown"
     damage: str = ""  # what could not be read, as a sentence
     label: str | None = None  # from LABEL=GLOB
+    tuned: Mapping[str, float] = field(default_factory=dict)  # its values in a sweep
     # The metrics that are wanted, once `metrics.pick` has seen it.
     roles: Mapping[str, str] = field(default_factory=dict)  # by setting or axis
     tasks: Sequence[str] = ()

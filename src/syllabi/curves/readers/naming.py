@@ -156,7 +156,8 @@ def _describe(runs: Sequence[Named], by: str | None) -> list[str]:
 
 
 def _clash(runs: Sequence[Named], arms: Sequence[str]) -> bool:
-    keys = [(a, r.group, r.seed) for r, a in zip(runs, arms, strict=True) if r.seed is not None]
+    pairs = zip(runs, arms, strict=True)
+    keys = [(a, r.group, r.seed, *r.log.tuned.items()) for r, a in pairs if r.seed is not None]
     return len(set(keys)) < len(keys)
 
 

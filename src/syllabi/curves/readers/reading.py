@@ -12,7 +12,7 @@ import numpy as np
 from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.scoring import SETTINGS, Scoring
 from syllabi.curves.phrases import count, quoted, series
-from syllabi.curves.readers import configs, groups, joining, metrics, naming
+from syllabi.curves.readers import configs, groups, joining, metrics, naming, sweeps
 from syllabi.curves.readers.formats.lines import check_pattern
 from syllabi.curves.readers.log import Log, Request, counts_epochs, no_points
 from syllabi.curves.readers.naming import Named
@@ -63,7 +63,7 @@ def read_logs(sources: Sequence[Any], request: Request | None = None) -> Reading
     runs, remarks = zip(*(as_run(log, request) for log in logs), strict=True)
     _check_steps(logs, runs, request)
     logs = groups.with_plans(logs, naming.names(logs), runs)
-    named, by, pooled_over = _grouped(logs, request.by, notes)
+    named, by, pooled_over = _arranged(logs, request.by, notes)
     _check_same_scores(named)
     notes += _on_naming(named) + [log.damage for log in logs if log.damage]
     kept = _without_relaunches(named, list(map(_identified, runs, named, remarks)), notes)
@@ -196,9 +196,8 @@ def _identified(run: Run, one: Named, remarks: Sequence[str]) -> Run:
     where = f"{one.log.path}, {quoted(one.log.name)}" if one.log.name else one.log.path
     origin = ". ".join([f"{where}: arm from {one.arm_from}, {seed_from}", *remarks])
     state = one.log.state if run.state == "unknown" else run.state
-    return replace(
-        run, syllabus=one.arm, seed=one.seed, state=state, group=one.group, origin=origin
-    )
+    run = replace(run, syllabus=one.arm, seed=one.seed, group=one.group, tuned=one.log.tuned)
+    return replace(run, state=state, origin=origin)
 
 
 def _on_reading(named: Sequence[Named], remarks: Sequence[Sequence[str]]) -> list[str]:
@@ -230,6 +229,21 @@ def _on_naming(named: Sequence[Named]) -> list[str]:
     return [f"Arms were taken from the runs' {source}. If that is wrong, {cure}."]
 
 
+def _arranged(
+    logs: Sequence[Log], by: str | None, notes: list[str]
+) -> tuple[list[Named], str | None, str | None]:
+    """`_grouped`, where the values that a sweep tried make neither arms nor groups."""
+    for swept in sweeps.readings(logs):
+        ignored = by and groups.is_tuned(by)
+        said = [f"--by {by} is not used, as a win at an arm's poor values is no win."]
+        said = said if ignored else []
+        found = _grouped(swept, None if ignored else by, said)
+        if sweeps.is_sweep(found[0]):
+            notes += said
+            return found
+    return _grouped(logs, by, notes)
+
+
 def _grouped(
     logs: Sequence[Log], by: str | None, notes: list[str]
 ) -> tuple[list[Named], str | None, str | None]:
@@ -246,7 +260,7 @@ def _grouped(
         arms = [one.arm for one in (named if told else naming.identify(logs, key))]
         if groups.crosses(arms, values, key):
             differ = f"These runs differ in {key} ({series(dict.fromkeys(values), most=5)})"
-            # A number may be a sweep, and a column that the arms fill unevenly may be an outcome.
+            # A number may be anything, and a column that the arms fill unevenly may be an outcome.
             even = len(set(Counter(zip(arms, values, strict=True)).values())) == 1
             if not groups.parts_runs(key) and (looks_numeric(values) or not even):
                 notes.append(
@@ -262,7 +276,7 @@ def _without_relaunches(named: Sequence[Named], runs: Sequence[Run], notes: list
     """Of several launches of one run, the one that got furthest, or else the last."""
     launches = defaultdict[object, dict[Named, Run]](dict)
     for one, run in zip(named, runs, strict=True):
-        launches[run.group, run.syllabus, run.seed][one] = run
+        launches[run.group, run.syllabus, run.seed, *run.tuned.items()][one] = run
     kept = []
     for own in launches.values():
         *earlier, last = sorted(own, key=lambda one: own[one].last("step"))

@@ -20,6 +20,7 @@ from syllabi.runlog.records import (
     MAX_SYLLABUSES,
     RunName,
     RunRecord,
+    is_tuned,
     read_manifest,
     read_run,
 )
@@ -47,17 +48,19 @@ def holds_runs(path: Path) -> bool:
     return (path / MANIFEST_NAME).is_file() or any(path.glob(f"runs/*/*/{LOG_NAME}"))
 
 
-def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Folder:
+def read_folder(
+    path: Path, inspect: Callable[[RunRecord], object] = id, budget: float | None = None
+) -> Folder:
     """Read every run under `path`, finished or not. `inspect` sees each whole record in turn.
 
-    Of a tuned study, these are the runs with the chosen values, at the largest budget.
+    Of a tuned study, these are the runs with the chosen values, at `budget` or else the largest.
     """
     manifest = read_manifest(path)
     wanted: dict[Path, str | None] = dict.fromkeys(sorted(path.glob(f"runs/*/*/{LOG_NAME}")))
     for label in manifest["retired"] if manifest else ():
         wanted |= dict.fromkeys(RunName(label, 0).folder(path).parent.glob(f"*/{LOG_NAME}"), label)
-    if manifest and manifest["study"].keys() & {"budgets", "tune"}:
-        budget = max(manifest["study"].get("budgets", [None]))
+    if manifest and is_tuned(manifest):
+        budget = budget or max(manifest["study"].get("budgets", [None]))
         names = [RunName(**run) for run in manifest["runs"]]
         wanted = {
             n.folder(path) / LOG_NAME: None for n in names if n.budget == budget and not n.trial
@@ -75,7 +78,7 @@ def read_folder(path: Path, inspect: Callable[[RunRecord], object] = id) -> Fold
             raise InputError(f"{logs[key]} and {log} log the same run. Remove one of them.")
         records[key] = record
     try:
-        folder = _planned(manifest, records) if manifest else _recorded(path, records)
+        folder = _planned(manifest, records, budget) if manifest else _recorded(path, records)
     except (AttributeError, LookupError, TypeError) as error:
         raise InputError(
             f"{path / MANIFEST_NAME} is damaged ({error!r}). Restore it from a copy."
@@ -114,11 +117,13 @@ def _read_runs(
     return found
 
 
-def _planned(manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord]) -> Folder:
+def _planned(
+    manifest: Mapping[str, Any], found: Mapping[RunKey, RunRecord], at: float | None
+) -> Folder:
     study = manifest["study"]
     training = study.get("training") or {}
     if unit := study.get("budgets_in"):
-        training = training | {unit: max(study["budgets"]), "stop_when_solved": False}
+        training = training | {unit: at, "stop_when_solved": False}
     limits: dict[Axis, Any] = {"step": training.get("steps"), "compute": training.get("compute")}
     budget = {axis: float(limit) for axis, limit in limits.items() if limit}
     plan = [(label, seed) for label in manifest["labels"] for seed in sorted(manifest["seeds"])]

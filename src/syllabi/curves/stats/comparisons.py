@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from syllabi.core.scoring import Setting
-from syllabi.curves.stats.copies import is_round
+from syllabi.curves.stats.copies import only_repeat
 from syllabi.curves.stats.crossings import same_grid
 from syllabi.curves.stats.decision import Decision, Result
 from syllabi.curves.stats.inference import FEWEST_RUNS, Gap, Values, compare
@@ -21,8 +21,8 @@ MOST_PEERS = 20
 Capped = Literal["neither", "baseline", "syllabus", "both"]
 
 # What else than learning could make a lead: being evaluated at other times, crossings that did not
-# last, runs that have no final score, or a seed that changes nothing.
-Doubt = Literal["grids", "lapses", "endings", "copies"]
+# last, runs that have no final score, a seed that changes nothing, or a rival that is not tuned.
+Doubt = Literal["grids", "lapses", "endings", "copies", "edge"]
 
 
 class _Reading(NamedTuple):
@@ -63,6 +63,14 @@ class Contest:
     def untested(self) -> "Contest":
         """The same estimates, with no interval and so no result."""
         return replace(self, decision=replace(self.decision, lowest=(), highest=()), doubt=None)
+
+    def if_tuned(self) -> "Contest":
+        """Untested, if it tells against an arm whose best value may lie beyond its grid."""
+        behind = self.syllabus if self.result == "worse" else self.baseline
+        if (self.panel.group, behind) not in self.panel.curves.untuned:
+            return self
+        doubt = self.doubt if self.result == "undecided" else "edge"
+        return replace(self.untested(), readings=((), ()), doubt=doubt)
 
     def capped(self) -> Capped | None:
         """Which side has runs that were unsolved at the horizon, and so a mean that is too low."""
@@ -172,9 +180,7 @@ def _tested(
     contest: Contest, ours: Values, theirs: Values, test: Callable[[Values, Values, bool], Gap]
 ) -> Contest:
     """The contest with its interval, and with the doubt that overturned its lead, if one did."""
-    scores = {*ours.values()}, {*theirs.values()}
-    repeated = all(len(x) == 1 for x in scores) and not all(map(is_round, scores[0] | scores[1]))
-    if repeated and not contest.timed:
+    if only_repeat(ours, theirs) and not contest.timed:
         return replace(contest, doubt="copies")
     panel, horizon, decision = contest.panel, contest.ours.horizon, contest.decision
     read = _read_times if contest.timed else _read_scores

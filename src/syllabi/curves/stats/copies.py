@@ -1,6 +1,6 @@
 """Finds runs that repeat another, as when a script ignores its seed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,6 +31,12 @@ def find_copies(runs: Sequence[Run], setting: Setting) -> set[Seed]:
             glances[len(originals), : len(start)] = start
             originals.append(scores)
     return {seed for seed, scores in repeats.items() if _no_accident(scores, len(originals) == 1)}
+
+
+def only_repeat(*arms: Mapping[Seed, float]) -> bool:
+    """Whether every run has its arm's very score, to more digits than honest runs would share."""
+    scores = [{*arm.values()} for arm in arms]
+    return all(len(x) == 1 for x in scores) and not all(map(is_round, set().union(*scores)))
 
 
 def is_round(score: float) -> bool:

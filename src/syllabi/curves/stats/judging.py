@@ -41,17 +41,19 @@ def judge(
         (panel.setting, label) for panel in panels for label in _rivals(panel, baselines)
     )
     size = arms.total() + sum(groups > 1 for groups in arms.values())
+    alpha = ALPHA / max(1, size) / curves.chosen_among
     contests = [
         contest
         for panel in panels
         for label in _rivals(panel, baselines)
-        if (contest := match(panel, label, baselines[panel.setting], ALPHA / size))
+        if (contest := match(panel, label, baselines[panel.setting], alpha))
     ]
     if curves.max_seeds and not curves.grouped_by:
         raced = race(curves, scoring, baselines, axis, solved_for).contests
         looked = {(contest.panel.setting, contest.syllabus): contest for contest in raced}
         # Before its first look, a comparison has figures but can have no result.
         contests = [looked.get((c.panel.setting, c.syllabus), c.untested()) for c in contests]
+    contests = [contest.if_tuned() for contest in contests]
     planned = sum(len(panel.runs.keys() - {baselines[panel.setting]}) for panel in panels)
     return Judgement(panels, contests, compare_overall(contests), size, planned)
 

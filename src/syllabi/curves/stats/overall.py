@@ -58,7 +58,7 @@ def _alike(contests: Sequence[Contest]) -> Sequence[Contest]:
     again = (
         match(c.panel, c.syllabus, c.baseline, c.decision.alpha, on_scores=True) for c in contests
     )
-    return list(filter(None, again))
+    return [contest.if_tuned() for contest in again if contest]
 
 
 def _row(contests: Sequence[Contest]) -> OverallRow:

@@ -123,7 +123,7 @@ def _scores(panel: Panel, label: str) -> dict[str, Any]:
         return {}
     mean, margin = final.mean(), final.margin()
     low, high = (None, None) if margin is None else (mean - margin, mean + margin)
-    return _with_interval("final", (mean, low, high)) | {
+    return with_interval("final", (mean, low, high)) | {
         "final_sd": final.sd(),
         "best": scores.best(horizon, panel.scoring).mean(),
         "area": scores.area(panel.start, horizon).mean(),
@@ -136,14 +136,15 @@ def _comparison(contest: Contest | None) -> dict[str, Any]:
         return {}
     return {
         "comparison_horizon": contest.ours.horizon,
-        **_with_interval("speedup", contest.decision.speedup()),
+        **with_interval("speedup", contest.decision.speedup()),
         "capped": contest.capped(),
-        **_with_interval("difference", contest.decision.difference()),
+        **with_interval("difference", contest.decision.difference()),
         "prob_improvement": contest.prob_improvement(),
         "p_adjusted": contest.decision.p_adjusted(),
         "result": contest.result,
     }
 
 
-def _with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
+def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
+    """The three columns of an estimate."""
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))

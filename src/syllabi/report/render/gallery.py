@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from syllabi.curves.table import Axis, Run, passes
-from syllabi.report.render.charts import example, learning, maps, ranges, strips
+from syllabi.report.render.charts import budgets, example, learning, maps, ranges, strips
 from syllabi.report.render.charts.style import Figure, Palette
 from syllabi.report.weighing import Evidence
 from syllabi.runlog.records import read_run
@@ -25,14 +25,15 @@ class Gallery:
     maps: dict[str, Figure]
     example: Figure | None
     ranges: Figure | None
+    budgets: Figure | None
+    tuning: Figure | None
 
     @property
     def figures(self) -> list[Figure]:
         """All of them."""
-        single = filter(
-            None, (self.tasks, self.runs, self.generalisation, self.example, self.ranges)
-        )
-        return [*self.curves.values(), *single, *self.maps.values()]
+        single = self.tasks, self.runs, self.generalisation, self.example, self.ranges
+        tuned = self.budgets, self.tuning
+        return [*self.curves.values(), *filter(None, (*single, *tuned)), *self.maps.values()]
 
 
 def draw(evidence: Evidence) -> Gallery:
@@ -48,8 +49,9 @@ def draw(evidence: Evidence) -> Gallery:
         if own := [run for run in own if run.state not in ("unfinished", "failed")] or own:
             typical.append(read_run(logs[label, own[(len(own) - 1) // 2].seed]))
     examples = (example.example(records[run.syllabus, run.seed]) for run in trained)
-    axis = evidence.analysis.axis
+    axis = evidence.axis
     headline, drawn = evidence.panels[axis], {} if curves.only_final_scores else evidence.panels
+    rows, unit, searches = evidence.analysis.budgets, evidence.budget_unit, evidence.searches
     return Gallery(
         palette,
         {a: learning.learning_curves(p, palette) for a, p in drawn.items() if p},
@@ -59,13 +61,15 @@ def draw(evidence: Evidence) -> Gallery:
         maps.task_maps([record for record in typical if record], scoring),
         next(filter(None, examples), None),
         ranges.ranges(list(records.values()), axis, palette),
+        budgets.against_budget(rows, unit, scoring, palette) if unit else None,
+        budgets.against_values(searches, palette) if any(x.grid for x in searches) else None,
     )
 
 
 def _standing(evidence: Evidence, run: Run) -> tuple[float, float]:
     """Sorts runs from best to worst in the first setting: by time to solve, then by best score."""
     for setting in evidence.curves.settings[:1]:
-        times, scores = run.curve(setting, evidence.analysis.axis)
+        times, scores = run.curve(setting, evidence.axis)
         losses = scores if evidence.scoring.better == "lower" else -scores
         solved_at = times[passes(scores, evidence.scoring)]
         return solved_at.min(initial=np.inf), losses.min(initial=np.inf)

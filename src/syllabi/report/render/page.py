@@ -14,6 +14,7 @@ from syllabi.curves.stats.runs import list_runs
 from syllabi.report.render import gallery
 from syllabi.report.render.figure_files import Rendered, write_figures
 from syllabi.report.render.renderer import FORMATS
+from syllabi.report.text import tuning
 from syllabi.report.text.selections import accounts
 from syllabi.report.text.sources import source_table
 from syllabi.report.text.tables import result_in, runs_table, tabulate
@@ -47,6 +48,8 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
         "name": printable(curves.name),
         "scope": _scope(evidence),
         "analysis": analysis,
+        "lead": evidence.axis,
+        "tuning": tuning.table(evidence.searches),
         "units": {
             axis: UNITS[panels[0].unit] for axis, panels in evidence.panels.items() if panels
         },
@@ -73,9 +76,8 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
     page = _TEMPLATES.get_template("report.html").render(context)
     write_atomically(path, page.encode(errors="replace"))
     image = ""
-    if (
-        headline := figures.curves.get(analysis.axis, figures.runs)
-    ) and headline.name in rendered.names:
+    headline = figures.budgets or figures.curves.get(analysis.axis, figures.runs)
+    if headline and headline.name in rendered.names:
         svg = (path.parent / "figures" / f"{headline.name}.svg").read_bytes()
         image = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     excerpt = _TEMPLATES.get_template("excerpt.html").render(context, image=image, path=path)
@@ -100,6 +102,8 @@ def _apologies(rendered: Rendered) -> Iterator[str]:
 def _scope(evidence: Evidence) -> list[str]:
     curves, scoring = evidence.curves, evidence.scoring
     facts = [count(len(curves.labels), "arm"), count(len(curves.runs), "run")]
+    if evidence.budget_unit:
+        facts[1] = count(len({row.budget for row in evidence.analysis.budgets}), "budget")
     if curves.grouped_by:
         facts.append(f"{count(len(curves.by_group()), 'group')} by {printable(curves.grouped_by)}")
     if curves.settings:

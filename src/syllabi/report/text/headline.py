@@ -18,6 +18,7 @@ _DOUBTS = {
     "lapses": "{} passed the line sooner than {}, but did not stay past it",
     "endings": "the lead of {} over {} rests on leaving out runs that did not reach the end",
     "copies": "the runs of {} are copies, as are those of {}, so their seeds add no evidence",
+    "edge": "{} led, but {} is not tuned, as its best value lies at the edge of its grid",
 }
 
 
@@ -160,6 +161,8 @@ def _undecided(curves: Curves, judgement: Judgement, basis: str) -> str:
 
 
 def _caveats(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
+    if curves.chosen_among > 1:
+        yield "this is a sweep, so each arm is taken at its best"
     if by := printable(curves.pooled_over or ""):
         yield f"runs that differ in {by} are pooled, so give --by {by}"
     diverged = [run.syllabus for run in curves.runs if run.state == "diverged"]

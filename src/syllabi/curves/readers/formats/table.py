@@ -250,11 +250,14 @@ class _Table:
 
     def _role(self, heading: str) -> str | None:
         """What a column that tells runs apart stands for, if that is plain."""
-        if groups.parts_runs(heading):
+        if groups.parts_runs(heading) or self._is_tuned(heading):
             return f"setting {heading}"
         text = heading not in self.sheet.numeric and key(heading) not in _PARTS_OF_A_RUN
         unnamed = not self.keys.keys() & {"syllabus", "name"}
         return "syllabus" if text and unnamed and ("seed" in self.keys or not self.step) else None
+
+    def _is_tuned(self, heading: str) -> bool:
+        return groups.is_tuned(heading) and heading in self.sheet.numeric
 
     def _are_restarts(self, name: str) -> bool:
         """Whether repeated steps can be later attempts, rather than runs that lack a column."""
@@ -293,6 +296,7 @@ class _Table:
         sample = rows.iloc[:: max(1, len(rows) // 1_000)]
         for heading, cells in sample.items():
             known = groups.parts_runs(heading) or heading == self.keys.get("by")
+            known |= not self.step and self._is_tuned(heading) and heading not in self.scores
             if not known and (
                 heading in (*self.scores, self.step) or configs.is_incidental(heading)
             ):
@@ -313,7 +317,8 @@ class _Table:
     def _check_keys(self) -> None:
         seeds: dict[str, set[str]] = {}
         for rows in self.runs:
-            for heading in (h for h in self.keys.values() if not self._text(h, rows[0])):
+            empty = (h for h in self.keys.values() if not self._text(h, rows[0]))
+            for heading in (h for h in empty if not self._is_tuned(h)):
                 why = "is empty. Fill it in on every row, or delete a row that is not an evaluation"
                 raise self.sheet.error(heading, rows[0], why)
             own = seeds.setdefault(self._own("syllabus", rows), set())

@@ -103,7 +103,7 @@ def _chart(
     shown = np.array([row[key] for row in rows for key in ("low", "high")])
     x = style.time_axis("time", panel.unit, end)
     y = style.score_axis("median", shown, panel.scoring, 8)
-    legend, picked = _legend(palette), f"picked_{position}"
+    legend, picked = legend_of(palette), f"picked_{position}"
     line = {"x": x, "y": y, "color": palette.colour(legend)}
     band = line | {"y": {**y, "field": "low"}, "y2": {"field": "high"}}
     tips = [{"field": "arm"}, {"field": "time", "title": panel.unit, "format": ",~f"}]
@@ -146,7 +146,8 @@ def _chart(
     }
 
 
-def _legend(palette: Palette) -> Spec:
+def legend_of(palette: Palette) -> Spec:
+    """A legend of lines that names every arm."""
     longest = max(map(len, palette.labels))
     one_row = sum(len(label) + 7 for label in palette.labels) < 120
     return {

@@ -1,0 +1,1 @@
+"""Comparisons of arms that were tuned, or run at several budgets."""

@@ -1,6 +1,6 @@
 """Notices a collator that moves the rows of a batch, whose losses would then go to other rows."""
 
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -50,6 +50,6 @@ def _numbers(row: Any) -> list[float]:
     found: list[float] = []
     for value in (row, *(_parts(row) if isinstance(row, Mapping | tuple) else ())):
         with suppress(TypeError, ValueError):
-            is_sized = isinstance(value, Sized) and getattr(value, "ndim", 1)
+            is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1)
             found.append(len(value) if is_sized else float(value))
     return found

@@ -69,6 +69,7 @@ nav:
       - 4. Get a verdict:
           - Judge the logs that you have: guides/verdict.md
           - guides/scripts.md
+          - guides/fair-studies.md
           - guides/students.md
           - guides/long-studies.md
       - 5. Reproduce the paper:

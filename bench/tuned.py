@@ -1,6 +1,6 @@
 """How often tuned studies and sweeps are right, on a problem whose truth is known.
 
-python bench/tuned.py [speedups] [alike] [STUDIES]
+python bench/tuned.py [speedups] [alike] [sweeps] [STUDIES]
 """
 
 import math
@@ -37,8 +37,13 @@ def touchy_baseline(speedup: float) -> Speed:
 
 
 def alike(_: str, rate: float) -> float:
-    """No arm differs, and the three inner rates tie, so that luck makes the choice."""
+    """No arm differs, and the inner rates tie, so that luck makes the choice."""
     return 0.3 if rate in (RATES[0], RATES[-1]) else 1
+
+
+def lopsided(arm: str, rate: float) -> float:
+    """The arms are equal at their best, but only `ours` has several rates that are as good."""
+    return (alike if arm == "ours" else touchy_baseline(1))(arm, rate)
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,11 @@ class Problem:
         return [row for row in judge_budgets(panels, costs, "baseline", "step") if row.result]
 
     def sweep(self, allowance: bool = True) -> str:
-        """The result of a sweep in which every rate has every seed."""
+        """The result of a sweep in which each of nine rates has every seed."""
         runs = [
             replace(run, tuned={"lr": rate})
             for arm in ARMS
-            for rate in RATES
+            for rate in sorted([*RATES, 0.003, 0.03, 0.3, 3])
             for run in self.runs(arm, rate)
         ]
         best, searches = best_of_sweep(Curves("", ARMS, runs), FINAL, "step", 1)
@@ -115,12 +120,19 @@ def false_winners(seeds: int, studies: int) -> dict[str, float]:
     ways = {
         "Study, no tuning": lambda: {row.result for row in made.study([0.1])},
         "Study, tuned": lambda: {row.result for row in made.study()},
-        "Sweep": lambda: {made.sweep()},
-        "Sweep, without the allowance": lambda: {made.sweep(allowance=False)},
     }
     return {
         name: sum(results() != {"undecided"} for _ in range(studies)) / studies
         for name, results in ways.items()
+    }
+
+
+def false_sweeps(speed: Speed, seeds: int, sweeps: int) -> dict[str, float]:
+    """The same for sweeps, with and without the allowance for having chosen on the same runs."""
+    made = problem(speed, 0.05, seeds, speed.__name__)
+    return {
+        name: sum(made.sweep(allowance) != "undecided" for _ in range(sweeps)) / sweeps
+        for name, allowance in {"Sweep": True, "Without the allowance": False}.items()
     }
 
 
@@ -130,10 +142,13 @@ def show(header: list[str], found: dict[tuple, dict[str, float]]) -> None:
 
 
 if __name__ == "__main__":
-    studies = next((int(word) for word in sys.argv[1:] if word.isdigit()), 500)
-    parts = [word for word in sys.argv[1:] if not word.isdigit()] or ["speedups", "alike"]
+    studies = next((int(word) for word in sys.argv[1:] if word.isdigit()), 400)
+    parts = [word for word in sys.argv[1:] if not word.isdigit()] or ["speedups", "alike", "sweeps"]
     if "speedups" in parts:
         cases = (0.6, 0.01, 5), (0.6, 0.05, 5), (1.5, 0.05, 5), (1.5, 0.05, 3)
         show(["True speed-up", "Noise", "Seeds"], {x: speedups(*x, studies) for x in cases})
     if "alike" in parts:
         show(["Seeds"], {(seeds,): false_winners(seeds, studies) for seeds in (3, 5)})
+    if "sweeps" in parts:
+        kinds = [(speed, seeds) for speed in (alike, lopsided) for seeds in (3, 10)]
+        show(["Arms", "Seeds"], {(x.__name__, n): false_sweeps(x, n, studies) for x, n in kinds})

@@ -179,8 +179,8 @@ def test_the_true_speedup_lies_in_its_interval(bench):
 
 
 def test_choosing_on_the_compared_runs_adds_no_false_winners(bench):
-    made = bench["problem"](bench["alike"], 0.05, 5)
-    assert sum(made.sweep() != "undecided" for _ in range(300)) <= 15
+    shares = bench["false_sweeps"](bench["lopsided"], 10, sweeps=200)
+    assert shares["Sweep"] <= 0.05 and shares["Sweep"] < shares["Without the allowance"]
 
 
 @pytest.mark.slow

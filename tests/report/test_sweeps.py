@@ -51,7 +51,9 @@ def test_a_table_is_compared_best_with_best(table, by):
     check(sy.analyse(table, metric="val_loss", by=by))
 
 
-@pytest.mark.parametrize("heading", ["rate", "Learning Rate", "optim.lr", "weight_decay"])
+@pytest.mark.parametrize(
+    "heading", ["rate", "Learning Rate", "optim.lr", "weight_decay", "tuned_k"]
+)
 def test_other_names_in_a_file_with_decimal_commas(tmp_path, heading):
     table = sweep().rename(columns={"lr": heading})
     table.to_csv(tmp_path / "sweep.csv", sep=";", decimal=",", index=False)
@@ -90,6 +92,11 @@ def test_no_win_over_an_arm_at_an_edge_or_with_one_rate():
     assert "Widen the grid of lr above 1" in str(analysis)
     alone = sy.analyse(table[(table.method == "ours") | (table.lr == 0.01)])
     assert row(alone, "ours").result == "undecided" and "not tuned alike" in str(alone)
+
+
+def test_a_value_that_only_one_arm_has():
+    table = sweep().query("method == 'ours' or lr == 0.01")
+    check(sy.analyse(table.assign(lr=table.lr.where(table.method == "ours"))))
 
 
 def test_a_rate_that_diverges_loses_and_a_line_chooses_the_soonest():

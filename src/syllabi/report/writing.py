@@ -22,7 +22,6 @@ FILES = (  # besides curves.csv and figures/
     "summary-runs.csv",
     "summary-overall.csv",
     "suspects.csv",
-    "budgets.csv",
 )
 
 

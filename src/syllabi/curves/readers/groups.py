@@ -19,7 +19,7 @@ _EPOCHS = ("epochs", "max_epochs", "num_epochs", "n_epochs", "num_train_epochs")
 _STEPS = ("max_steps", "total_steps", "max_iters", "n_timesteps")
 TUNED = (
     "lr|learning[-_ ]?rate|step[-_ ]?size|eta|weight[-_ ]?decay|wd|momentum|dropout|warm[-_ ]?up|"
-    "batch[-_ ]?size|bs|ent[-_ ]?coef"
+    "batch[-_ ]?size|bs|ent[-_ ]?coef|tuned"
 )
 
 

@@ -264,7 +264,8 @@ def _grouped(
             even = len(set(Counter(zip(arms, values, strict=True)).values())) == 1
             if not groups.parts_runs(key) and (looks_numeric(values) or not even):
                 notes.append(
-                    f"{differ}, and are pooled here. Give --by {key} for a verdict on each."
+                    f"{differ}, and are pooled here. Give --by {key} for a verdict on each. "
+                    f"If it is a value that was tuned, name it tuned_{key} instead."
                 )
                 return named, None, key
             notes.append(f"{differ}, so each has a verdict of its own.")

@@ -23,7 +23,7 @@ def readings(logs: Sequence[Log]) -> Iterator[list[Log]]:
     names = dict.fromkeys(name for own in found for name in own)
     varied = [name for name in names if len({own.get(name) for own in found}) > 1]
     varied.sort(key=lambda name: not re.search("lr|rate", name, re.I))
-    shared = any(all(name in own for own in found) for name in varied)
+    shared = _told(logs) or any(all(name in own for own in found) for name in varied)
     for count in range(len(varied) * shared, 0, -1):
         tuned = ({name: own[name] for name in varied[:count] if name in own} for own in found)
         yield list(map(_set_apart, logs, tuned))
@@ -32,8 +32,12 @@ def readings(logs: Sequence[Log]) -> Iterator[list[Log]]:
 def is_sweep(runs: Sequence[naming.Named]) -> bool:
     """Whether an arm was run with several values. With no other arms, the values are the arms."""
     settings = {(run.group, run.arm, *run.log.tuned.items()) for run in runs}
-    arms = len({run.arm for run in runs}) > 1 or all(run.log.arm or run.log.label for run in runs)
+    arms = len({run.arm for run in runs}) > 1 or _told([run.log for run in runs])
     return arms and len(settings) > len({setting[:2] for setting in settings})
+
+
+def _told(logs: Sequence[Log]) -> bool:
+    return all(log.arm or log.label for log in logs)
 
 
 def _values(log: Log, name: str) -> dict[str, float]:

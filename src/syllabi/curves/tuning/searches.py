@@ -1,7 +1,7 @@
 """What each arm tried and chose, in a study's trials or in a sweep that was made elsewhere."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -59,17 +59,17 @@ def best_of_sweep(
 ) -> tuple[Curves, list[Search]]:
     """Only the runs of each arm's best setting, marked as having been chosen on themselves."""
     searches, most = [], 1
-    for own in curves.by_group().values():
+    for own in (own for own in curves.by_group().values() if own.settings):
         panel = Panel(own, scoring, own.settings[0], axis, solved_for)
         tried: dict[str, dict[tuple, list[Run]]] = defaultdict(lambda: defaultdict(list))
         for run in own.runs:
             tried[run.syllabus][*run.tuned.items()].append(run)
         pairs = {(r.syllabus, *pair) for r in own.runs for pair in r.tuned.items()}
-        swept = {a[1] for a in pairs if sum(a[:2] == b[:2] for b in pairs) > 1}
+        swept = {name for (_, name), n in Counter(pair[:2] for pair in pairs).items() if n > 1}
         searches += [_search(panel, [*x.values()], swept) for x in tried.values()]
         most = max(most, *map(len, tried.values()))
     chosen = {(search.group, search.label): search.chosen for search in searches}
-    runs = [run for run in curves.runs if run.tuned == chosen[run.group, run.syllabus]]
+    runs = [run for run in curves.runs if run.tuned == chosen.get((run.group, run.syllabus))]
     return replace(curves, runs=runs, chosen_among=most), searches
 
 

@@ -28,16 +28,16 @@ def verdict(
     ranked = sorted(arms, key=lambda arm: -sum(row.result == "better" for row in arms[arm]))
     claims = [f"{arm} {claim}" for arm in ranked if (claim := _claim(arms[arm], baseline))]
     claims[MOST_NAMED:] = ["the table has the other arms"] * (len(claims) > MOST_NAMED)
-    basis = f"equal {unit} on {printable(scoring.metric)}"
+    basis = f"{printable(scoring.metric)} at equal {unit}"
     if claims:
-        decision = f"{'At' if wins else 'No winner at'} {basis}{',' if wins else ':'} "
+        decision = f"{'On' if wins else 'No winner on'} {basis}{',' if wins else ':'} "
         decision += "; ".join(claims)
     elif not compared:
         decision = "No verdict, as there are not scores for both a baseline and another arm"
     elif all(row.difference_low is None for row in compared):
         decision = f"Too few seeds to name a winner, as that takes {FEWEST_RUNS} runs that differ"
     else:
-        decision = f"No winner at {basis}: no difference from the baseline {baseline} is shown"
+        decision = f"No winner on {basis}: no difference from the baseline {baseline} is shown"
     if wins and all(row.time_result != "better" for row in wins):
         decision += ", but no win holds at equal seconds"
     narrow = series(dict.fromkeys(printable(name) for x in searches for name in x.edges))

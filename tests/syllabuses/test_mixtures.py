@@ -156,6 +156,17 @@ def test_ado_keeps_the_natural_shares_of_sources_that_learn_alike(curve, noise, 
         assert curriculum.probs() == pytest.approx(np.divide(sizes, sum(sizes)), rel=0.02)
 
 
+def test_ado_does_not_reward_a_source_for_being_memorised():
+    def metrics(task, step):
+        if task == "code" and step >= 20:  # its rows now repeat
+            return {"loss": 2 * (20 / step) ** 0.7}
+        return {"loss": 2.0, "first_loss": 2.0, "first_amount": 1}
+
+    curriculum = sy.Curriculum(BARE, sy.ADO())
+    mix(curriculum, 200, metrics)
+    assert curriculum.probs() == pytest.approx([1 / 3] * 3)
+
+
 def test_ado_learns_from_batches_of_one_task_and_its_state_does_not_grow():
     curriculum, lengths = sy.Curriculum(BARE, sy.ADO()), []
     for step in range(1_000):

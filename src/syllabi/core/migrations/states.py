@@ -26,9 +26,12 @@ def _curriculum_to_2(saved: Stored) -> None:
     add_later_options(saved["syllabus"])
     if {"means", "records", "on_trial"} <= state.keys():
         _auto_to_2(state, count)
-    for own in (state, *state.values()):  # each of `Phases` has a state within
-        if isinstance(own, dict) and own.keys() == {"means"} and "$array" in own["means"]:
+    for own in [state, *state.values()]:  # each of `Phases` has a state within
+        keys = set(own) if isinstance(own, dict) else set()
+        if keys == {"means"} and "$array" in own["means"]:
             _learnability_to_2(own, count)
+        if {"next_fit", "speeds", "credit"} <= keys:  # ADO
+            own["knows_repeats"] = False
 
 
 def _learnability_to_2(state: Stored, count: int) -> None:

@@ -47,7 +47,7 @@ class ADO(Syllabus):
 
     def start(self, state: State) -> None:
         natural, count = _natural(state), len(state.tasks)
-        state.update(batches=0, width=1, next_fit=_FIRST_FIT, preferences=0)
+        state.update(batches=0, width=1, next_fit=_FIRST_FIT, preferences=0, knows_repeats=False)
         state.update(sums=np.zeros((count, _BINS)), amounts=np.zeros((count, _BINS)))
         state.update(speeds=np.full(count, np.nan), credit=natural.copy(), mean=natural.copy())
 
@@ -66,10 +66,14 @@ class ADO(Syllabus):
                 halved = state[key][:, ::2] + state[key][:, 1::2]
                 state[key] = np.hstack([halved, np.zeros_like(halved)])
         column = state["batches"] // state["width"]
+        # The loss on repeated rows falls by memorising, which would earn a source more repeats.
+        state["knows_repeats"] |= any("first_loss" in part.metrics for part in parts)
+        which = "first_" if state["knows_repeats"] else ""
         for part in parts:
-            amount = part.metrics.get("amount", 1.0)
-            state["sums"][part.task_index, column] += amount * part.metrics["loss"]
-            state["amounts"][part.task_index, column] += amount
+            if (loss := part.metrics.get(f"{which}loss")) is not None:
+                amount = part.metrics.get(f"{which}amount", 1.0)
+                state["sums"][part.task_index, column] += amount * loss
+                state["amounts"][part.task_index, column] += amount
         state["batches"] += 1
         if state["batches"] >= state["next_fit"]:
             state["next_fit"] = math.ceil(state["batches"] * _REFIT)

@@ -116,6 +116,7 @@ def test_an_axis_with_gaps_is_not_used(tmp_path):
         (PLAIN + "none,1,,2", "line 8: step is missing"),
         (PLAIN + "none,1,-5,2", "line 8: step '-5' must be"),
         (PLAIN + ",1,5,2", "line 8: syllabus is empty"),
+        (PLAIN.replace("none", "").replace("café", ""), "line 2: syllabus is empty"),
         (PLAIN + "none,,5,2", "line 8: seed is empty"),
         (PLAIN + "none,1,600,2,5", "line 8: 5 cells under 4 headings"),
         (PLAIN + '"none,1,600,2\nnone,1,700,2', "line 8: a quote is never closed"),

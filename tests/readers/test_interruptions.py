@@ -178,6 +178,18 @@ def test_a_whole_last_line_needs_no_newline(tmp_path, last):
     assert (points(a), a.state) == (points(b), b.state)
 
 
+def test_a_runs_first_score_may_be_cut(tmp_path):
+    write(tmp_path, {"a.csv": "step,loss\n1,0.5\n", "b.csv": "step,loss\n1,0."})
+    assert by_arm(tmp_path) == {"a": {1: 0.5}, "b": {}}
+
+
+def test_only_a_quote_that_is_never_closed_shows_a_cut(tmp_path):
+    write(tmp_path, {"a.csv": 'step,loss,note\n1,3,\n2,2,"two\nlines"'})
+    write(tmp_path, {"b.csv": '"step","loss"\n"1","3"\n"2","2'})
+    assert points(read(tmp_path / "b.csv").runs[0]) == {1: 3}
+    assert only(tmp_path / "a.csv") == {1: 3, 2: 2}
+
+
 def test_a_cut_in_another_column_costs_no_score(tmp_path):
     write(tmp_path, {"a.csv": "step,loss,lr\n1,3,0.0512\n2,2,0.0256\n3,1,0.0"})
     assert by_arm(tmp_path) == {"a": {1: 3, 2: 2, 3: 1}}

@@ -81,7 +81,8 @@ def _read_sources(
     files = {os.path.abspath(file): file for path in paths for file in _walk(path)}
     logs, passed = _read_files([*files.values()], {*paths}, request)
     if paths and not any(log.metrics or log.damage for log in logs):
-        raise InputError(f"{listing(paths, most=3)} holds no runs. {_reasons(passed)}".strip())
+        why = _reasons(passed) or "Give logs with at least one evaluation."
+        raise InputError(f"{listing(paths, most=3)} holds no runs. {why}")
     # Other files beside logs are nothing odd, unless they look like logs themselves.
     if odd := {p: why for p, why in passed.items() if p.is_dir() or p.suffix in _LOGS}:
         notes.append(f"Not read: {_reasons(odd)}")

@@ -110,11 +110,13 @@ def _without_cut(
     """A live file may end in the middle of a line. What was cut is left out, with a note."""
     *earlier, last = body[-100_000:].split("\n")
     cells = _split(last, delimiter)
-    above = [row for line in earlier if last and any(row := _split(line, delimiter))]
-    if last.startswith("#") or not (is_cut(cells, above) or (above and last.count('"') % 2)):
+    above = [row for line in earlier if last and any(row := _split(line, delimiter))] or [header]
+    in_quotes = last.count('"') % 2  # it ends within a cell, or closes one of several lines
+    cut = body.count('"') % 2 if in_quotes else is_cut(cells, above)
+    if not cut or last.startswith("#"):
         return body, ()
     # A score that is cut costs only itself. Without its step or its run, a row is of no use.
-    whole = len(cells) == len(header) == len(above[-1]) and last.count('"') % 2 == 0
+    whole = len(cells) == len(header) == len(above[-1]) and not in_quotes
     spare = whole and key(header[-1]) not in known and not above[-1][-1].isdigit()
     return body.removesuffix(cells[-1] if spare else last), (f"{CUT_SHORT}: {last!r:.60}",)
 
@@ -154,7 +156,8 @@ def _parse(
         breaks = rows.map(lambda cell: str(cell).count("\n")).sum(axis=1)
         rows.index += breaks.cumsum().shift(fill_value=0).to_numpy()
     filled = rows.notna().to_numpy()
-    comments = rows[0].isin([c for c in rows[0].unique() if str(c).startswith("#")]).to_numpy()
+    starts = rows[0].unique() if rows[0].dtype.kind == "O" else ()
+    comments = rows[0].isin([c for c in starts if str(c).startswith("#")]).to_numpy()
     named = [place for place, heading in enumerate(header) if heading][:2]
     repeats = np.all([rows[place].isin([header[place]]) for place in named], axis=0)
     kept = filled.any(axis=1) & ~(comments & ~filled[:, len(header) - 1]) & ~repeats

@@ -20,7 +20,8 @@ def read(sheets: Sequence[Sheet]) -> Iterator[Sheet]:
         steps, epochs = (sheet.numbers(heading, steps=True) for heading in keys)
         after = _after_fit(steps, epochs)
         # A metric that only that row has, such as test_acc, is a curve of one point.
-        columns = {h: sheet.column(h) for h in sheet.numeric if after.any() and h not in keys}
+        names = map(sheet.find, sheet.numeric if after.any() else ())
+        columns = {name: sheet.column(name) for name in names if name not in keys}
         late = {h: c for h, c in columns.items() if c[after].count() and c[~after].count()}
         said = ", ".join(f"{h} {cells[after].dropna().iloc[-1]}" for h, cells in late.items())
         note = f"{_AFTER_FIT}: {said} at step {steps[after][0]:,.0f}" if late else ""

@@ -229,6 +229,7 @@ class _Table:
         """Two values for one step are two runs that some column tells apart, or else a restart."""
         if not len(clashes := self._clashes(name, self.runs)):
             return
+        self._check_keys()  # an empty label is the likelier cause
         for heading in self._settings():
             runs, codes = self._split(heading), self.labels(heading)[0]
             # A column such as the learning rate also parts rows, but not into whole runs.

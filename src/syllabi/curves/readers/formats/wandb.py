@@ -31,6 +31,7 @@ def read_charts(sheets: Sequence[Sheet]) -> Iterator[Sheet]:
     for sheet in sheets:
         axis, namesakes = str(_x_axis(sheet)), Counter[str]()
         runs: dict[tuple[str, int], dict[str, Any]] = defaultdict(dict)
+        x = sheet.column(axis)
         for heading, cells in sheet.rows.items():
             name, _, metric = heading.rpartition(" - ")
             namesakes[heading] += 1  # runs may share a name
@@ -41,8 +42,8 @@ def read_charts(sheets: Sequence[Sheet]) -> Iterator[Sheet]:
             scores = own.keys() - steps_among(list(own))
             single = all(own[m].equals(columns.get(f"{m}__MIN", own[m])) for m in scores)
             # The chart's Step is a history's _step. Any other x axis is the user's own choice.
-            own["_step" if axis.lower() == "step" else "step"] = sheet.column(axis)
-            run = sheet.holding(pd.DataFrame(own), "" if single else _AVERAGED)
+            own["_step" if axis.lower() == "step" else "step"] = x
+            run = sheet.holding(pd.DataFrame(own, copy=False), "" if single else _AVERAGED)
             yield _history(run, name=name)
 
 
@@ -54,6 +55,7 @@ def read_histories(sheets: Sequence[Sheet]) -> Iterator[Sheet]:
 
 def _history(sheet: Sheet, **facts: str) -> Sheet:
     """The rows in order. One without the training step belongs to the last that was logged."""
-    steps = steps_among(sheet.header)
+    steps = [sheet.find(heading) for heading in steps_among(sheet.header)]
     rows = sheet.rows.take(sheet.numbers(steps[-1], steps=True).argsort(kind="stable"))
-    return sheet.holding(rows.assign(**rows[steps].ffill().bfill()), **facts)
+    held = {step: rows[step].ffill().bfill() for step in steps if rows[step].hasnans}
+    return sheet.holding(rows.assign(**held), **facts)

@@ -31,7 +31,7 @@ def check(analysis, label="ours"):
     found = row(analysis, label)
     assert (found.result, found.runs, found.final) == ("worse", 4, pytest.approx(1.5, rel=0.05))
     assert not analysis.overall and "sweep" in analysis.verdict[0]
-    assert "ive --by" not in str(analysis)
+    assert "--by" not in str(analysis)
 
 
 @pytest.mark.parametrize("by", [None, "lr"])

@@ -235,7 +235,7 @@ def _arranged(
     """`_grouped`, where the values that a sweep tried make neither arms nor groups."""
     for swept in sweeps.readings(logs):
         ignored = by and groups.is_tuned(by)
-        said = [f"--by {by} is not used, as a win at an arm's poor values is no win."]
+        said = [f"The runs are not grouped by {by}, as only an arm's best value of it counts."]
         said = said if ignored else []
         found = _grouped(swept, None if ignored else by, said)
         if sweeps.is_sweep(found[0]):

@@ -35,7 +35,7 @@ def findings(searches: Sequence[Search], chosen_among: int = 1) -> Iterator[str]
         uneven = f" The arms had from {min(sizes)} to {max(sizes)} runs, so were not tuned alike."
         yield (
             f"Each arm's best of up to {chosen_among} settings was chosen on the runs that are "
-            "compared. The intervals allow for that, but the scores run a little high."
+            "compared. The intervals allow for that, but the means are a little too good."
         ) + uneven * (min(sizes) < max(sizes))
     elif searches:
         yield (

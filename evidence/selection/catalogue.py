@@ -18,7 +18,7 @@ class Workload(NamedTuple):
     longest: int = 8_000
     measure: Literal["accuracy", "balanced accuracy", "bits per byte"] = "accuracy"
     batch: int = 128
-    held_out: bool = False  # first run after AutoSelect's design was frozen
+    held_out: bool = False  # it played no part in AutoSelect's design
 
     @property
     def ladder(self) -> list[int]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +12,6 @@ from evidence.selection.training import Outcome
 CAP = 4.0
 
 _RESAMPLES = 2_000
-
-
-class SpeedUp(NamedTuple):
-    """Logarithms of ratios. Entry 0 is from the seeds as they were, the rest from resamples."""
-
-    compute: np.ndarray
-    time: np.ndarray
 
 
 def budget_for(score: float, budgets: Sequence[float], curve: np.ndarray) -> float:
@@ -53,8 +45,11 @@ def with_interval(values: np.ndarray, digits: int = 2) -> str:
     return f"{values[0]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
-def speed_up(runs: Mapping[Run, Outcome], name: str, selector: str) -> SpeedUp | None:
-    """The geometric mean over a workload's budgets, or None with fewer than two whole seeds."""
+def speed_up(runs: Mapping[Run, Outcome], name: str, selector: str) -> np.ndarray | None:
+    """The mean log ratio over a workload's budgets, or None with fewer than two whole seeds.
+
+    Entry 0 is from the seeds as they were, and the rest from resamples.
+    """
     workload = WORKLOADS[name]
     cells = [(BASELINE, steps) for steps in workload.ladder]
     cells += [(selector, steps) for steps in workload.budgets]
@@ -63,7 +58,7 @@ def speed_up(runs: Mapping[Run, Outcome], name: str, selector: str) -> SpeedUp |
     if len(seeds) < 2:
         return None
     table = np.array([[tested[cell][seed] for seed in seeds] for cell in cells])
-    scores, _, compute, seconds, _ = np.moveaxis(table, -1, 0)
+    scores, _, compute, _, _ = np.moveaxis(table, -1, 0)
     draws = resamples(name, len(seeds))
     means, rungs = scores[:, draws].mean(-1), len(workload.ladder)
     ratios = []
@@ -72,24 +67,25 @@ def speed_up(runs: Mapping[Run, Outcome], name: str, selector: str) -> SpeedUp |
         needed = [budget_for(each[ours], workload.ladder, each[:rungs]) for each in means.T]
         matched = np.full(len(draws), steps) if is_flat(scores[:rungs], rung) else np.array(needed)
         in_steps = np.minimum(matched / steps, CAP)
-        slower = np.median(seconds[ours] / seconds[rung])
-        ratios.append([in_steps * steps / compute[ours].mean(), in_steps / slower])
-    return SpeedUp(*np.log(ratios).mean(0))
+        ratios.append(in_steps * steps / compute[ours].mean())
+    return np.log(ratios).mean(0)
 
 
-def overall(found: Mapping[str, SpeedUp]) -> SpeedUp:
+def overall(found: Mapping[str, np.ndarray]) -> np.ndarray:
     """The geometric mean over workloads, in which each family counts once."""
     families = defaultdict(list)
     for name, each in found.items():
         families[WORKLOADS[name].family].append(each)
-    return SpeedUp(*np.mean([np.mean(family, 0) for family in families.values()], 0))
+    return np.mean([np.mean(family, 0) for family in families.values()], 0)
 
 
 def speed_up_table(runs: Mapping[Run, Outcome]) -> str:
-    """In Markdown: each selector's speed-up in compute with its 95% interval, and in CPU time."""
+    """In Markdown: each selector's speed-up in compute with its 95% interval."""
     selectors = sorted({run.selector for run in runs} - {BASELINE})
     found = {
-        selector: {name: one for name in WORKLOADS if (one := speed_up(runs, name, selector))}
+        selector: {
+            name: one for name in WORKLOADS if (one := speed_up(runs, name, selector)) is not None
+        }
         for selector in selectors
     }
     names = [name for name in WORKLOADS if any(name in each for each in found.values())]
@@ -98,15 +94,14 @@ def speed_up_table(runs: Mapping[Run, Outcome]) -> str:
         rows["**Mean, without the held out**"] = seen
     if len(names) > 1:
         rows["**Mean**"] = names
-    lines = [["Workload", *(f"{s}: {axis}" for s in selectors for axis in ("compute", "time"))]]
+    lines = [["Workload", *selectors]]
     for label, members in rows.items():
         lines.append([label])
         for each in found.values():
-            if not each.keys() >= set(members):
-                lines[-1] += ["", ""]
-                continue
-            compute, time = np.exp(overall({name: each[name] for name in members}))
-            lines[-1] += [with_interval(compute), f"{time[0]:.2f}"]
+            whole = each.keys() >= set(members)
+            lines[-1].append(
+                with_interval(np.exp(overall({x: each[x] for x in members}))) if whole else ""
+            )
     return markdown(lines)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import syllabi as sy
 from evidence.selection import __main__ as command
-from evidence.selection import data, protocol, results
+from evidence.selection import data, long_tail, protocol, results
 from evidence.selection.catalogue import WORKLOADS, Workload
 from evidence.selection.networks import Network
 from evidence.selection.protocol import Run, read_runs
@@ -61,15 +61,14 @@ def test_the_matching_budget_is_interpolated_in_log_budget():
 )
 def test_speed_ups_follow_the_protocol(shuffling, ours, cost, expected):
     found = results.speed_up(made_up("letter", shuffling, ours, cost), "letter", "auto-select")
-    assert np.exp(found.compute[0]) == pytest.approx(expected, rel=0.01)
-    assert np.exp(found.time[0]) == pytest.approx(expected, rel=0.01)
+    assert np.exp(found[0]) == pytest.approx(expected, rel=0.01)
 
 
 def test_a_family_counts_once_in_the_mean():
     runs = made_up("letter", RISING, [0.6, 0.7])
     for name in ("fashion", "fashion-noisy", "fashion-tail"):
         runs |= made_up(name, RISING, [0.99, 0.99])
-    assert "| **Mean** | 2.00 (2.00 to 2.00) | 2.00 |" in results.speed_up_table(runs)
+    assert "| **Mean** | 2.00 (2.00 to 2.00) |" in results.speed_up_table(runs)
 
 
 @pytest.mark.parametrize(
@@ -144,3 +143,9 @@ def test_the_published_tables_follow_from_the_stored_runs():
     assert table in (ROOT / "docs/evidence/selection.md").read_text("utf-8")
     stored = (ROOT / "evidence/selection/results.md").read_text("utf-8")
     assert stored == f"{table}\n{results.score_table(runs)}"
+
+
+def test_the_long_tails_table_follows_from_the_stored_runs():
+    folder = ROOT / "evidence/selection"
+    table = long_tail.table(read_runs(folder / "runs.csv") | read_runs(folder / "long-tail.csv"))
+    assert table in (ROOT / "docs/evidence/selection.md").read_text("utf-8")

@@ -114,6 +114,8 @@ def test_set_changes_adds_and_removes_keys():
         ("seeds=0", "at least 1"),
         ("seeds=[1,1]", "repeats 1"),
         ("seeds=1000000000000000000000", "at most 100,000 runs"),
+        ("scoring.better=up", "Unknown value for better in scoring: 'up'. Choose from: lower"),
+        ("scoring.metric=3", "scoring: metric must be a name"),
         ("scoring.metric=success", "give both metric and better"),
         ('scoring={metric="bit_error", better="lower"}', "Did you mean 'bit_errors'?"),
         ("report.baseline=predictoin-gain", "Did you mean 'prediction-gain'?"),

@@ -73,7 +73,7 @@ def test_gates(until, expected):
         ("uniform", "eta = 1", "takes no options"),
         ("naive", "min-stay = 1\nmin_stay = 2", "twice"),
         ("prediction-gain", 'eta = "fast"', "eta must be a finite number"),
-        ("exp3s", "signal = 3", "Unknown Exp3S signal 3"),
+        ("exp3s", "signal = 3", "Unknown value for signal in exp3s: 3"),
         ("naive", 'until = "plateau"', "or a table such as"),
         ("naive", "until = true", "or a table such as"),
         ("naive", 'until = {name = "platau"}', "Did you mean 'plateau'"),

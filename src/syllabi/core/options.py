@@ -64,7 +64,7 @@ class Declared(NamedTuple):
                 each = self._replace(kind=typing.get_args(kind)[0], may_be_none=False)
                 return [each.checked(owner, name, item) for item in value]
         elif choices := option.choices or typing.get_args(kind):
-            return match(f"{owner} {name}", value, choices)
+            return match(f"value for {name} in {owner}:", value, choices)
         elif isinstance(value, kind) and value != "":
             return value
         allowed = {bool: "true or false", str: "a name"}.get(kind, "a list of one or more")
@@ -88,10 +88,11 @@ def from_table(cls: type[T], table: object, where: str, **fallbacks: Any) -> T:
             raise InputError(f"{where} takes no options; got {key!r}.")
         if key not in settable:
             raise unknown(f"{where} option", key, settable)
-        if (each := declared(cls).get(key)) and each.kind in (int, float):
-            if type(value) in (int, float) and value % 1 == 0 and abs(value) < 1e300:
+        if (each := declared(cls).get(key)) and not each.option.check:
+            whole = type(value) in (int, float) and value % 1 == 0 and abs(value) < 1e300
+            if whole and each.kind in (int, float):
                 value = each.kind(value)  # so that 1e4 is a count of steps
-            given[key] = each.checked(where, key, value)
+            given[key] = each.checked(where, key, value)  # so that an error names the table
     given = {key: value for key, value in fallbacks.items() if key in settable} | given
     for key, default in settable.items():
         if default is MISSING and key not in given:

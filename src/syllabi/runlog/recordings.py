@@ -5,9 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from syllabi.core.measuring import FORWARD_PASS_SHARE, FROM_LOSS
 from syllabi.runlog.records import RunRecord, rule_version, versioned
 
 
@@ -42,24 +39,6 @@ def arm_labels(records: Sequence[RunRecord]) -> list[str]:
                 options = f"options {variants.index(options) + 1}"
             labels[index] = f"{name}({options})" if options else name
     return labels
-
-
-def passed_cost(record: RunRecord) -> bool | None:
-    """Whether the run's compute rests on a `cost` that it was given. None before it has trained.
-
-    A log that does not say is judged by whether its compute is what a cost of 1 would have given.
-    """
-    steps, compute = (np.diff(record.curves[axis], prepend=0) for axis in ("step", "compute"))
-    if not steps.any():
-        return None
-    if record.costed is not None:
-        return record.costed
-    extra_losses = len(FROM_LOSS.intersection(record.needs.training))
-    checks = len(record.tasks) * bool(record.needs.validation)
-    most = steps + (steps * extra_losses + checks) * FORWARD_PASS_SHARE
-    plain = (compute >= steps * (1 - 1e-9)) & (compute <= most * (1 + 1e-9))
-    passes = (compute - steps) / FORWARD_PASS_SHARE
-    return not (plain & np.isclose(passes, passes.round(), rtol=0, atol=1e-3)).all()
 
 
 def tokens_per_step(record: RunRecord) -> float | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from syllabi.core.errors import InputError
+from syllabi.core.migrations.checkpoints import add_costed
 from syllabi.core.migrations.studies import STUDY
 from syllabi.core.rule import Needs
 from syllabi.core.scoring import SETTINGS, Scoring
@@ -128,7 +129,7 @@ class RunRecord:
     stage: Stage | None  # at the last evaluation, as is the explanation
     explanation: str
     ending: Ending | None  # None while the run is unfinished
-    costed: bool | None = None  # whether training was ever given a `cost`, if the log says
+    costed: bool | None = None  # whether training was given a `cost`; None before any training
     ranges: dict[str, np.ndarray] = field(default_factory=dict)  # (evaluations, 2): low and high
     use: Use | None = None  # at the last evaluation, if a loader counted it
     tokens: np.ndarray | None = None  # as `draws`, in a run that counted tokens
@@ -137,11 +138,8 @@ class RunRecord:
 
     def curve(self, metric: str) -> np.ndarray:
         """The scores by `metric` on the target or, if that has none, over all tasks."""
-        curves = (
-            self.curves
-            if self.scoring and metric == self.scoring.metric
-            else self.others.get(metric)
-        )
+        followed = self.scoring and metric == self.scoring.metric
+        curves = self.curves if followed else self.others.get(metric)
         if curves is None:
             return np.full(len(self.curves["step"]), np.nan)
         return curves["target" if np.isfinite(curves["target"]).any() else "multi"]
@@ -265,7 +263,7 @@ def _record(events: list[Event]) -> RunRecord:
     latest: Event = points[-1] if points else {"stage": None, "explanation": ""}
     shape, unscored = (len(points), len(tasks)), [None] * len(tasks)
     others = [point.get("others", {}) for point in points]
-    costed = [point.get("costed") for point in points]
+    add_costed(start, points, len(tasks))
     use, tokens = Use(**latest["use"]) if "use" in latest else None, None
     if use and use.unit == "tokens":
         so_far = [p["use"]["amounts"] if "use" in p else [0] * len(tasks) for p in points]
@@ -285,7 +283,7 @@ def _record(events: list[Event]) -> RunRecord:
         stage=latest["stage"] and Stage(**latest["stage"]),
         explanation=latest["explanation"],
         ending=Ending(**_fields(last)) if last["event"] == "end" else None,
-        costed=True if any(costed) else None if None in costed else False,
+        costed=any(p["costed"] for p in points) if any(p["step"] for p in points) else None,
         ranges={
             name: np.array([p["ranges"][name] for p in points], float)
             for name in latest.get("ranges", ())

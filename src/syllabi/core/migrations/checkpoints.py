@@ -1,7 +1,9 @@
 """What adapters save with a host's checkpoint, and the log of a run."""
 
+from itertools import pairwise
 from typing import Any
 
+from syllabi.core.measuring import FORWARD_PASS_SHARE, FROM_LOSS
 from syllabi.core.migrations.format import Format, Stored
 from syllabi.core.migrations.rules import add_later_options
 from syllabi.core.migrations.states import CURRICULUM, selection_to_spread
@@ -54,6 +56,17 @@ def read_start(what: str, event: Any) -> Stored:
     event = LOG.read(what, event)
     add_later_options(event.get("options"))
     return event
+
+
+def add_costed(start: Stored, evaluations: list[Stored], tasks: int) -> None:
+    """Where a log does not say, it had a cost unless a cost of 1 would have given its compute."""
+    extra_losses = len(FROM_LOSS.intersection(start["needs"]["training"]))
+    checks = tasks * bool(start["needs"]["validation"])
+    for before, point in pairwise([{"step": 0, "compute": 0}, *evaluations]):
+        steps, compute = ((point[axis] or 0) - (before[axis] or 0) for axis in ("step", "compute"))
+        passes = (compute - steps) / FORWARD_PASS_SHARE
+        plain = 0 <= round(passes) <= steps * extra_losses + checks
+        point.setdefault("costed", not plain or abs(passes - round(passes)) > 1e-3)
 
 
 LEDGER = Format(_ledger_to_2, _ledger_to_3)

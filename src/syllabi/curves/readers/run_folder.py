@@ -14,7 +14,7 @@ from syllabi.curves.phrases import count, run_list
 from syllabi.curves.readers.log import Log, Series
 from syllabi.curves.table import AXES, Axis, Curves, Run, Seed, State
 from syllabi.runlog.log import LOG_NAME
-from syllabi.runlog.recordings import arm_labels, passed_cost, tokens_per_step
+from syllabi.runlog.recordings import arm_labels, tokens_per_step
 from syllabi.runlog.records import (
     MANIFEST_NAME,
     MAX_SYLLABUSES,
@@ -98,7 +98,7 @@ def recorded_logs(path: Path) -> list[Log]:
             for name in (*SETTINGS, "compute", "seconds")
             if (known := np.isfinite(run.columns[name])).any()
         }
-        costed = passed_cost(folder.records[run.syllabus, run.seed])
+        costed = folder.records[run.syllabus, run.seed].costed
         log = Log(path, path, series, state=run.state, arm=run.syllabus, seed=run.seed)
         logs.append(replace(log, scoring=scoring, costed=costed))
     return logs
@@ -182,7 +182,7 @@ def _recorded(path: Path, found: Mapping[RunKey, RunRecord]) -> Folder:
         )
     if len({record.tasks for record in records.values()}) > 1:
         notes.append("These runs do not all have the same tasks, so their scores may not compare.")
-    costs = {key: passed_cost(record) for key, record in records.items()}
+    costs = {key: record.costed for key, record in records.items()}
     if {True, False} <= set(costs.values()):
         notes.append(
             "There is no verdict on compute, because some runs never passed a cost "

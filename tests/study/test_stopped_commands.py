@@ -1,13 +1,23 @@
 """A script that is stopped is run again, whatever its status, and its attempts are kept apart."""
 
 import os
+import shutil
 import signal
 import sys
 
 import psutil
 import pytest
 
-from studies import has_ended, logs, start, syllabi, wait_until, write_command_study, write_study
+from studies import (
+    TOY,
+    has_ended,
+    logs,
+    start,
+    syllabi,
+    wait_until,
+    write_command_study,
+    write_study,
+)
 from syllabi.runlog.records import RunName
 from syllabi.study.running.progress import RunProgress, cut_short
 
@@ -50,6 +60,21 @@ def test_a_script_that_answers_sigterm_with_0_is_run_again(tmp_path, signalled, 
     if "driver" in signalled:
         assert syllabi(*arguments(study)).returncode == 0
     assert set(last_steps(study)) == {590}
+
+
+@pytest.mark.slow
+def test_a_lightning_script_that_a_scheduler_stops_is_run_again(tmp_path):
+    pytest.importorskip("lightning")
+    study = write_command_study(tmp_path, seeds="[1]", arms='["fast"]')
+    study.write_text(study.read_text().replace('"-S", ', ""))
+    shutil.copy(TOY.with_name("lightning_script.py"), tmp_path / "train.py")
+    process, by_name = start_until_the_fault(study)
+    for name in "script", "worker", "driver":
+        by_name[name].send_signal(signal.SIGTERM)
+    _, errors = process.communicate()
+    assert process.returncode == 130, errors
+    assert syllabi(*arguments(study)).returncode == 0
+    assert last_steps(study) == [9]
 
 
 def test_a_script_that_stops_early_of_its_own_accord_is_believed_the_second_time(tmp_path):

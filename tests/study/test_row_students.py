@@ -12,7 +12,6 @@ from studies import plan_here
 from syllabi.runlog.records import read_runs
 from syllabi.study.config.study import parse_study
 from syllabi.study.sources.student_run import new_run
-from syllabi.study.storage.checkpoints import from_bytes
 
 PAGE = (Path(__file__).parents[2] / "docs/guides/students.md").read_text("utf-8")
 SOURCE = re.search(r"class Blobs.*?(?=\n\n\nsy\.)", PAGE, re.DOTALL)[0]
@@ -33,8 +32,8 @@ class Averaged(Blobs):
         return {"loss": super().train(pick)["loss"].mean()}
 
 
-def jobs(student, syllabuses):
-    document = {"student": student, "syllabuses": syllabuses, "training": {"steps": 60}}
+def jobs(student, syllabuses, steps=60):
+    document = {"student": student, "syllabuses": syllabuses, "training": {"steps": steps}}
     study = parse_study(document, "test", Path.cwd())
     return plan_here(study).jobs
 
@@ -45,13 +44,19 @@ def test_a_run_resumes_exactly_and_pays_for_its_candidates(name):
     for run, steps in ((whole, 60), (first, 33)):
         for _ in range(steps):
             run.train_step()
-    second.restore(from_bytes(first.checkpoint().content))
+    assert second.restore(first.checkpoint().content)
     for _ in range(27):
         second.train_step()
     assert torch.equal(second.student.model.weight, whole.student.model.weight)
     scored = whole.chooser.rows_scored
     assert (scored > 0) == (name == "selective-backprop")
     assert second.journal.compute == pytest.approx(60 + scored / 25 / 3)
+
+
+def test_a_raised_budget_is_another_plan_so_the_run_starts_again():
+    short, longer = (new_run(jobs(Blobs, ["info-batch"], n)[0], "cpu") for n in (60, 120))
+    assert not longer.restore(short.advance(600, save=False).checkpoint.content)
+    assert longer.journal.step == 0
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_a_larger_budget_carries_on_as_if_unbroken(syllabus):
     short = finish(new_run(syllabus, steps=17))
     assert [event["step"] for event in evaluations(short)] == [0, 10, 17]
     resumed = new_run(syllabus)
-    resumed.restore(checkpoints.from_bytes(short.checkpoint.content))
+    resumed.restore(short.checkpoint.content)
     events = short.events[: short.checkpoint.events] + finish(resumed).events
     assert timeless(events) == timeless(finish(new_run(syllabus)).events)
     assert events[-1]["outcome"] == "finished"

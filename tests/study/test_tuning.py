@@ -154,6 +154,12 @@ def test_with_no_trial_that_finishes_there_is_no_choice(tmp_path, capsys):
     assert "No values were chosen for baseline at 100, ours at 100" in capsys.readouterr().err
 
 
+def test_failed_trials_keep_their_logs_when_more_are_planned(tmp_path):
+    assert run(write_tuned(tmp_path), "--set", "budgets=100", "tune.rate=100,200", "trials=3") == 1
+    records = read_study(tmp_path / "out").runs.values()
+    assert [record and record.ending.outcome for record in records] == ["failed"] * 6
+
+
 @pytest.mark.parametrize(("trials", "seeds"), [(2, 1), (4, 1), (6, 2), (8, 2), (9, 3)])
 def test_every_trial_is_used_and_a_lucky_seed_decides_nothing(trials, seeds):
     tuning = Tuning((), {"a": {"x": [1, 2, 3, 4]}}, trials)

@@ -18,7 +18,7 @@ with Path("launches.txt").open("a") as launches:
 while Path(f"hold-{args.arm}-{args.steps}-{args.rate}-{args.seed}").exists():
     Path("holding").touch()
     time.sleep(0.02)
-if args.rate == 100:
+if args.rate >= 100:
     sys.exit("out of range")
 off = abs(math.log10(args.rate) + 1)
 speed = 2 / (1 + 4 * off) if args.arm == "baseline" else 1 / (1 + 0.1 * off)

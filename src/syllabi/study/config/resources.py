@@ -1,24 +1,26 @@
 """Where and how a study runs. None of this is part of the study itself."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-from syllabi.core.options import Option, Options
+from syllabi.core.errors import check_number
 from syllabi.study.workers.machine import check_device_name
-
-MAX_WORKERS = 4_096
 
 
 @dataclass(frozen=True)
-class Resources(Options):
+class Resources:
     """The options of `syllabi run` and `compare` that cannot change a run's result."""
 
-    workers: Annotated[int | None, Option(at_least=1, at_most=MAX_WORKERS)] = None
+    workers: int | None = None
     device: str = "auto"
     scheduler: Any = None
-    checkpoint_every: Annotated[float, Option(at_least=0.01)] = 60.0
-    max_silence: Annotated[float | None, Option(at_least=2)] = None
+    checkpoint_every: float = 60.0
+    max_silence: float | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        if (workers := self.workers) is not None:
+            check_number("The study", "workers", workers, whole=True, at_least=1, at_most=4_096)
+        if self.max_silence is not None:
+            check_number("The study", "max_silence", self.max_silence, at_least=2)
+        check_number("The study", "checkpoint_every", self.checkpoint_every, at_least=0.01)
         object.__setattr__(self, "device", check_device_name(str(self.device)))

@@ -8,7 +8,7 @@ from typing import Any
 from syllabi.benchmarks.held_out import HeldOut
 from syllabi.benchmarks.problems import PROBLEMS
 from syllabi.core.encoding import describe
-from syllabi.core.errors import InputError, canonical, listing, unknown
+from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.options import Options, defaults, from_table, match, tidy_keys
 from syllabi.core.selection import Selector
 from syllabi.core.syllabus import Syllabus
@@ -94,9 +94,7 @@ def parse_study(document: Mapping[str, Any], name: str, folder: Path) -> Study:
         training, budgets_in = _with_budget(training, "budgets" in given)
     report = from_table(ReportTable, given.get("report", {}), "report")
     if report.baseline is not None and report.baseline not in entries:
-        if canonical(report.baseline) not in entries:
-            raise unknown("report.baseline", report.baseline, entries)
-        report = ReportTable(baseline=canonical(report.baseline))
+        report = ReportTable(match("report.baseline", report.baseline, entries))
     scoring = from_table(ScoringTable, given.get("scoring", {}), "scoring")
     seeds, max_seeds = parse_seeds(given, len(entries))
     tuning = Tuning.parse(given, entries, seeds)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from syllabi.core.encoding import describe
-from syllabi.core.errors import InputError, canonical, check_number, unknown
-from syllabi.core.options import tidy_keys
+from syllabi.core.errors import InputError, check_number
+from syllabi.core.options import match, tidy_keys
 from syllabi.runlog.records import RunName, at_edge
 from syllabi.study.config.seeds import MAX_RUNS
 from syllabi.study.storage.fingerprint import hashed
@@ -92,10 +92,9 @@ class Tuning:
 
         def play(turn: int, players: Collection[int]) -> None:
             for index in players:
-                trials.append(
-                    RunName(label, FIRST_TRIAL_SEED + turn, budget, settings[index], True)
-                )
-                results[index].append(result(trials[-1]))
+                trial = RunName(label, FIRST_TRIAL_SEED + turn, budget, settings[index], trial=True)
+                trials.append(trial)
+                results[index].append(result(trial))
 
         def standing(index: int) -> tuple[float, ...]:
             own = results[index]
@@ -132,11 +131,8 @@ def _grids(table: Any, labels: Collection[str]) -> dict[str, Grid]:
     shared = _grid({k: v for k, v in table.items() if k not in tables}, "tune")
     grids = dict.fromkeys(labels, shared)
     for name, own in tables.items():
-        alike = [label for label in labels if canonical(label) == canonical(name)]
-        if name not in labels and len(alike) != 1:
-            raise unknown("arm in [tune]:", name, labels)
-        where = f"tune.{name}"
-        grids[name if name in labels else alike[0]] = shared | _grid(_filled(own, where), where)
+        label = name if name in labels else match("arm in [tune]:", name, labels)
+        grids[label] = shared | _grid(_filled(own, f"tune.{name}"), f"tune.{name}")
     return grids
 
 

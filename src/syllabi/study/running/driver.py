@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from pathlib import Path
 
 from syllabi.study.config.resources import Resources
@@ -120,7 +121,7 @@ class Driver:
         for index, usual in cut_short(self.runs).items():
             run, store = self.runs[index], self._stores[index]
             solved = run.target is not None and store.job.scoring.is_solved(run.target)
-            if not (solved or store.job.source.trains_in_worker) and store.reopen():
+            if not solved and store.reopen():
                 notice = f"{run.name} ended at step {run.step:,}, and most runs at {usual:,}."
                 print(f"{notice} It is made once more, in case it was stopped.", file=sys.stderr)
                 self.runs[index] = store.progress()
@@ -225,9 +226,10 @@ class Driver:
                 pace = (time.monotonic() - began) / (run.spent - spent)
                 run.pace = _PACE_MEMORY * (run.pace or pace) + (1 - _PACE_MEMORY) * pace
             if self._stopping.is_set():
-                return worker.call(remote.pause)
+                return worker.call(remote.carry_on, methodcaller("pause"))
             began, spent = time.monotonic(), run.spent
-            result = worker.call(remote.advance, seconds, began + seconds - saved >= save_every)
+            save = began + seconds - saved >= save_every
+            result = worker.call(remote.carry_on, methodcaller("advance", seconds, save))
         return result
 
     def _record(self, index: int, result: Slice) -> None:

@@ -1,13 +1,13 @@
 """Foretells the time and disk that a study's remaining runs will take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from syllabi.study.running.progress import RunProgress
 from syllabi.study.running.run_store import RunStore
-from syllabi.study.sources.source import Estimate, Source
+from syllabi.study.sources.source import Estimate
 from syllabi.study.workers.probe import Probe
 
 
@@ -20,33 +20,26 @@ class Forecast(NamedTuple):
     previews: list[str]
 
 
-def forecast(
-    source: Source,
-    stores: Sequence[RunStore],
-    runs: Sequence[RunProgress],
-    probe: Probe,
-    workers: int,
-) -> Forecast:
+def forecast(runs: Mapping[RunStore, RunProgress], probe: Probe, workers: int) -> Forecast:
     """If the source cannot time its runs, finished ones tell, and with none, all is NaN."""
-    pending: dict[object, list[RunProgress]] = {}
-    done: dict[object, list[tuple[float, float]]] = {}
-    examples: dict[object, RunStore] = {}
-    for store, run in zip(stores, runs, strict=True):
-        if run.settled:
-            done.setdefault(run.kind, []).append((run.pace or 0, store.size()))
-        elif not run.ended:
-            pending.setdefault(run.kind, []).append(run)
-            if run.kind not in examples or examples[run.kind].job.name.trial:
-                examples[run.kind] = store  # a trial may have an extreme value
-    each = source.estimate(probe, [store.job for store in examples.values()])
-    each = each or [_as_before(done.get(kind)) for kind in pending]
-    rows = list(zip(pending.values(), each, strict=True))
+    cells: dict[str, list[RunStore]] = {}
+    for store, run in runs.items():
+        cells.setdefault(run.name.cell, []).append(store)
+    rows, previews = [], []
+    for stores in cells.values():
+        if pending := [store for store in stores if not runs[store].ended]:
+            # A trial may have an extreme value, so any other run is a better example.
+            example = min(pending, key=lambda store: store.job.name.trial)
+            job = example.job
+            done = [(runs[s].pace or 0, s.size()) for s in stores if runs[s].settled]
+            each = job.source.estimate(job, probe) or _as_before(done)
+            rows.append(([runs[store] for store in pending], each))
+            previews.append(job.source.preview(job, example.folder.absolute()))
     left = np.array([np.multiply(one, max(0, 1 - run.spent)) for some, one in rows for run in some])
     least, most, _ = np.maximum(left.sum(0) / workers, left.max(0))
-    previews = [source.preview(store.job, store.folder.absolute()) for store in examples.values()]
     return Forecast(rows, workers, Estimate(least, most, left.sum(0)[2]), [*filter(None, previews)])
 
 
-def _as_before(finished: list[tuple[float, float]] | None) -> Estimate:
+def _as_before(finished: Sequence[tuple[float, float]]) -> Estimate:
     seconds, sizes = np.transpose(finished or [(np.nan, np.nan)])
     return Estimate(seconds.min(), seconds.max(), sizes.mean())

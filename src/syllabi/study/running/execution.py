@@ -62,7 +62,7 @@ class Execution:
         driver = Driver(folder, self.resources, retry_trials=allow_student_change)
         while stores := [RunStore(folder, job) for job in driver.lacks(plan.jobs)]:
             read_again(stores)
-            write_manifest(folder, plan.manifest)
+            write_manifest(folder, plan.manifest, starting=not driver.runs)
             driver.add(stores)
             if driver.queue:
                 workers = min(self._count_workers(stores[0].job), len(driver.queue))
@@ -90,7 +90,7 @@ class Execution:
             return None
         workers = len(self.pool.workers(MAX_RUNS)) if self.resources.scheduler else MAX_RUNS
         workers = max(1, min(workers, self._count_workers(stores[0].job), pending))
-        return forecast(plan.study.source, stores, runs, self._probe, workers)
+        return forecast(dict(zip(stores, runs, strict=True)), self._probe, workers)
 
     @functools.cached_property
     def pool(self) -> Pool:

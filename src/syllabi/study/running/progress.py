@@ -84,11 +84,6 @@ class RunProgress:
         return self.settled and not self.name.trial
 
     @property
-    def kind(self) -> tuple[str, float | None]:
-        """Its arm and budget."""
-        return self.name.label, self.name.budget
-
-    @property
     def ended(self) -> bool:
         """Whether there is no more to do for now."""
         return self.settled or self.state == "failed"
@@ -108,16 +103,16 @@ class RunProgress:
 
 def seconds_left(runs: Sequence[RunProgress]) -> float | None:
     """For the whole study. A run yet to start is taken to be like others of its kind."""
-    paces: dict[object, list[float]] = {}
+    paces: dict[str, list[float]] = {}
     for run in runs:
         if run.pace is not None:
-            paces.setdefault(run.kind, []).append(run.pace * (run.spent if run.settled else 1))
+            paces.setdefault(run.name.cell, []).append(run.pace * (run.spent if run.settled else 1))
     if not paces:
         return None
     usual = {kind: statistics.fmean(values) for kind, values in paces.items()}
     overall = statistics.fmean(usual.values())
     left = [
-        usual.get(run.kind, overall) if run.seconds_left is None else run.seconds_left
+        usual.get(run.name.cell, overall) if run.seconds_left is None else run.seconds_left
         for run in runs
         if not run.ended
     ]
@@ -127,9 +122,10 @@ def seconds_left(runs: Sequence[RunProgress]) -> float | None:
 
 def reopen_failures(runs: Sequence[RunProgress], all_trials: bool, first: int = 0) -> None:
     """Have failed runs tried again. A trial has simply lost, if another of its kind finished."""
-    working = {run.kind for run in runs if run.name.trial and run.state == "finished"}
+    working = {run.name.cell for run in runs if run.name.trial and run.state == "finished"}
     for run in runs[first:]:
-        if run.state == "failed" and (all_trials or not (run.name.trial and run.kind in working)):
+        has_lost = run.name.trial and run.name.cell in working and not all_trials
+        if run.state == "failed" and not has_lost:
             run.state, run.error = "paused", None
 
 
@@ -158,8 +154,8 @@ def cut_short(runs: Sequence[RunProgress]) -> dict[int, float]:
 
 def unchosen(runs: Sequence[RunProgress]) -> list[str]:
     """Each arm and budget that has trials alone."""
-    chosen = {run.kind for run in runs if not run.name.trial}
-    return list(dict.fromkeys(run.name.cell for run in runs if run.kind not in chosen))
+    chosen = {run.name.cell for run in runs if not run.name.trial}
+    return [cell for cell in dict.fromkeys(run.name.cell for run in runs) if cell not in chosen]
 
 
 def troubles(runs: Sequence[RunProgress]) -> list[str]:

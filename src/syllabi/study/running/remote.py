@@ -15,7 +15,7 @@ _run: Runner | None = None
 
 
 def begin(job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Slice | None:
-    """Take on a run. None means a damaged checkpoint."""
+    """Take on a run. None means that the checkpoint cannot be used."""
     global _run
     try:
         _run = job.source.begin(job, folder, checkpoint, seat)
@@ -24,17 +24,8 @@ def begin(job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Slice
     return _run.remains() if _run else None
 
 
-def advance(seconds: float, save: bool) -> Slice:
-    """Let the run work for about `seconds`."""
-    return _attempt(lambda run: run.advance(seconds, save))
-
-
-def pause() -> Slice:
-    """Have the run stop, and keep what it can."""
-    return _attempt(lambda run: run.pause())
-
-
-def _attempt(work: Callable[[Runner], Slice]) -> Slice:
+def carry_on(work: Callable[[Runner], Slice]) -> Slice:
+    """Have the run do some `work`. An exception in it ends the run."""
     global _run
     if _run is None:
         raise WorkerLostError("the worker was restarted")

@@ -78,7 +78,8 @@ class RunStore:
 
     def reopen(self) -> bool:
         """Take back the end of a command's run, unless an earlier attempt had ended well too."""
-        if any(self.folder.glob(f"earlier*/{SUCCESS_NAME}")):
+        ended_well_before = any(self.folder.glob(f"earlier*/{SUCCESS_NAME}"))
+        if ended_well_before or not (self.folder / SUCCESS_NAME).exists():
             return False
         append_events(self._log, self.events()[:1])
         return True

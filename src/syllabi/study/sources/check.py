@@ -3,8 +3,8 @@
 import functools
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from syllabi.core.errors import InputError, listing, unknown
 from syllabi.core.student import Metrics, Student
 from syllabi.study.sources.abilities import declared_by, tried
 from syllabi.study.sources.user_student import UserStudent
-from syllabi.study.storage.checkpoints import round_trip
+from syllabi.study.storage.checkpoints import round_trip, to_bytes
 from syllabi.study.workers.machine import seed_globals
 
 _Build = Callable[[], Student]
@@ -30,7 +30,9 @@ def check_student(student: type[Student] | str, /, **options: Any) -> None:
     """
     source = UserStudent.find(student, options, Path.cwd())
     build = functools.partial(source.build, 0)
-    with _global_generators_kept():
+    with torch.random.fork_rng(devices=[]), ExitStack() as afterwards:
+        afterwards.callback(random.setstate, random.getstate())
+        afterwards.callback(np.random.set_state, np.random.get_state())
         abilities = tried(build())
         scoring, metrics = abilities.scoring, abilities.validation_metrics or ()
         if scoring and scoring.metric not in metrics:
@@ -70,9 +72,9 @@ def _held_out_data_is_fixed(build: _Build) -> str | None:
 
 def _training_changes_the_student(build: _Build) -> str | None:
     student = build()
-    before = round_trip(student.state_dict())
+    before = to_bytes(student.state_dict())
     _train(student)
-    if _same(before, round_trip(student.state_dict())):
+    if to_bytes(student.state_dict()) == before:
         return "train() leaves state_dict() unchanged. Take an optimiser step, and save the model."
     return None
 
@@ -151,9 +153,7 @@ def _train(student: Student, first: int = 0) -> list[dict[str, float]]:
 
 def _evaluate(student: Student, seed: int = 0) -> list[dict[str, float]]:
     seed_globals(seed, "cpu")
-    results: Sequence[Metrics] = student.evaluate_many(
-        [student.tasks[0], student.tasks[-1]], "gate"
-    )
+    results = student.evaluate_many([student.tasks[0], student.tasks[-1]], "gate")
     return [_as_floats(metrics) for metrics in results]
 
 
@@ -172,22 +172,3 @@ def _as_floats(metrics: Metrics) -> dict[str, float]:
         except (RuntimeError, TypeError, ValueError):
             numbers[name] = math.nan
     return numbers
-
-
-def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list | tuple):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return torch.equal(one, other) if torch.is_tensor(one) else np.array_equal(one, other)
-
-
-@contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)

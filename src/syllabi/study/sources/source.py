@@ -91,8 +91,8 @@ class Source(ABC):
     def try_devices(self, job: Job, probe: Probe, workers: int) -> int:
         """How many runs the GPUs take at once, or 0 for the CPU. `workers` is the user's number."""
 
-    def estimate(self, probe: Probe, jobs: Sequence[Job]) -> list[Estimate] | None:
-        """What each job will take, if that can be measured in a moment."""
+    def estimate(self, job: Job, probe: Probe) -> Estimate | None:
+        """What the job will take, if that can be measured in a moment."""
         return None
 
     def preview(self, job: Job, folder: Path) -> str:
@@ -105,7 +105,7 @@ class Source(ABC):
 
     @abstractmethod
     def begin(self, job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Runner | None:
-        """Runs on a worker. None means that the checkpoint is damaged."""
+        """Runs on a worker. None means that the checkpoint cannot be used."""
 
     def read_again(self, job: Job, folder: Path, settled: bool) -> list[Event]:
         """A new log for the run in `folder`, if its scoring has changed and its files allow it."""

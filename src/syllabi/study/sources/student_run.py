@@ -3,7 +3,8 @@
 import contextlib
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from syllabi.study.storage import checkpoints
 from syllabi.study.storage.slices import Checkpoint, Slice
 from syllabi.study.workers.machine import seed_globals
 
+_NO_NUMBER = (KeyError, RuntimeError, TypeError, ValueError)
+
 
 class Run:
     """One rule and one seed, on a Student with tasks.
@@ -37,6 +40,7 @@ class Run:
         self.journal = job.source.new_journal(job)
         self.chooser: Any = self.journal.chooser
         self._run = [job.name.label, job.name.seed]
+        self._plan = getattr(self.chooser, "steps", None)  # a selection is paced by its length
         self.student = job.source.build(job.name.seed, device)
         if self.student.tasks != self.chooser.tasks:
             raise InputError(f"In {job.name} the Student has other tasks. Keep them fixed.")
@@ -60,7 +64,7 @@ class Run:
             # Taken before the closing work, so that a larger budget can carry on as if unbroken.
             checkpoint = self.checkpoint() if save or self._over else None
             if not self._over:
-                return self._slice(checkpoint)
+                return self.remains(checkpoint)
             stopped_when_solved = self._stops_as_solved
             if self.journal.step % self.job.training.eval_every:
                 self.draw_curves()
@@ -72,9 +76,9 @@ class Run:
         """Stop for now, with a checkpoint."""
         return self.advance(0, save=True)
 
-    def remains(self) -> Slice:
+    def remains(self, checkpoint: Checkpoint | None = None) -> Slice:
         """What there is to store."""
-        return self._slice(None)
+        return Slice(self.journal.take(), self.journal.step, self.journal.compute, checkpoint)
 
     def train_step(self) -> None:
         """Draw a task or pick rows, train on that, and give the feedback."""
@@ -103,9 +107,7 @@ class Run:
             results = self._evaluate(tasks, setting)
             scores[setting] = [float(metrics[job.scoring.metric]) for metrics in results]
             for name in (name for name in results[0] if name not in (job.scoring.metric, "cost")):
-                with contextlib.suppress(
-                    KeyError, RuntimeError, TypeError, ValueError
-                ):  # no number
+                with contextlib.suppress(*_NO_NUMBER):
                     mean = sum(float(metrics[name]) for metrics in results) / len(results)
                     others.setdefault(str(name), {})[setting] = rounded(mean)
         means = {setting: float(np.mean(values)) for setting, values in scores.items()}
@@ -125,6 +127,7 @@ class Run:
         state = {
             "format": RUN.number,
             "run": self._run,
+            "plan": self._plan,
             "student": self.student.state_dict(),
             "curriculum": self.chooser.state_dict(),
             "journal": self.journal.state_dict(),
@@ -133,9 +136,15 @@ class Run:
         }
         return Checkpoint(self.journal.written, checkpoints.to_bytes(state))
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Carry on from a checkpoint's contents."""
+    def restore(self, checkpoint: bytes) -> bool:
+        """Carry on from a checkpoint, unless it is damaged or was made to another plan."""
+        try:
+            state = checkpoints.from_bytes(checkpoint)
+        except Exception:
+            return False
         state = RUN.read("This checkpoint", state)
+        if state.get("plan") not in (None, self._plan):
+            return False
         if state["run"] != self._run:
             raise InputError(f"This checkpoint is from another run, {state['run']}. Delete it.")
         self.student.load_state_dict(state["student"])
@@ -143,6 +152,7 @@ class Run:
         self.journal.load_state_dict(state["journal"])
         self._best_scores = state["best_scores"]
         self.best_weights = {k: v.tobytes() for k, v in state["best_weights"].items()}
+        return True
 
     @property
     def _over(self) -> bool:
@@ -178,12 +188,7 @@ class Run:
                 }
             example = example or self.student.example()
         self.journal.ended(outcome, generalisation=generalisation, example=example, **details)
-        last = self._slice(checkpoint)
-        last.best_weights = self.best_weights
-        return last
-
-    def _slice(self, checkpoint: Checkpoint | None) -> Slice:
-        return Slice(self.journal.take(), self.journal.step, self.journal.compute, checkpoint)
+        return replace(self.remains(checkpoint), best_weights=self.best_weights)
 
     def _evaluate(self, tasks: Sequence[Any], purpose: Purpose) -> Sequence[Metrics]:
         self._seed(purpose)

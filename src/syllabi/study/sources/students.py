@@ -20,10 +20,10 @@ from syllabi.runlog.log import Event
 from syllabi.runlog.records import RunName
 from syllabi.study.sources.abilities import Abilities, options_of, with_options
 from syllabi.study.sources.source import Entry, Estimate, Job, Runner, Source
+from syllabi.study.sources.timing import estimate_run, rehearse
 from syllabi.study.tables import ScoringTable, Training, as_table
 from syllabi.study.workers.machine import devices_for, take_device
 from syllabi.study.workers.probe import Probe, Seat
-from syllabi.study.workers.tracebacks import explain_exception
 
 _OPTIMISER = ("learning_rate", "batch_size", "clip_norm")
 
@@ -61,9 +61,8 @@ class StudentSource(Source):
         if training.stop_when_solved and judged.solved is None:
             raise InputError("training.stop_when_solved needs a threshold. Set scoring.solved.")
         for_rule = self._share_out(name, entry)
-        source = self.tuned(
-            {k: v for k, v in name.values.items() if k not in for_rule}, name.budget
-        )
+        for_student = {key: value for key, value in name.values.items() if key not in for_rule}
+        source = self.tuned(for_student, name.budget)
         try:
             rule = abilities.rule(with_options(entry, for_rule), judged, training.steps)
         except ValueError as error:
@@ -85,17 +84,16 @@ class StudentSource(Source):
         faults = {gpu: fault for gpu in gpus if (fault := _fault_on(gpu, job, probe))}
         if not faults or _fault_on("cpu", job, probe):
             return len(gpus)
-        told = (
-            f"A step works on the CPU, but not on {listing(faults)}:\n{next(iter(faults.values()))}"
-        )
+        fault = next(iter(faults.values()))
+        told = f"Training works on the CPU, but not on {listing(faults)}. {fault}"
         if probe.device != "auto" or len(faults) < len(gpus):
             raise InputError(f"{told}\nChoose another --device, or set CUDA_VISIBLE_DEVICES.")
         print(f"{told}\nSo the runs go to the CPU.", file=sys.stderr)
         probe.device = "cpu"
         return 0
 
-    def estimate(self, probe: Probe, jobs: Sequence[Job]) -> list[Estimate]:
-        return probe.ask(_estimate, jobs)
+    def estimate(self, job: Job, probe: Probe) -> Estimate:
+        return probe.ask(estimate_run, job)
 
     def new_journal(self, job: Job) -> Journal:
         """The job's journal at step 0, with its chooser."""
@@ -105,18 +103,15 @@ class StudentSource(Source):
     def start_event(self, job: Job) -> Event:
         return self.new_journal(job).take()[0]
 
-    def begin(self, job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Runner | None:
+    def new_run(self, job: Job, seat: Seat) -> Any:
+        """The job's run at step 0, on the seat's device."""
         from syllabi.study.sources.student_run import new_run
-        from syllabi.study.storage.checkpoints import from_bytes
 
-        try:
-            state = from_bytes(checkpoint) if checkpoint else {}
-        except Exception:
-            return None
-        run = new_run(job, take_device(seat.device, seat.place, job.training.threads))
-        if checkpoint:
-            run.restore(state)
-        return run
+        return new_run(job, take_device(seat.device, seat.place, job.training.threads))
+
+    def begin(self, job: Job, folder: Path, checkpoint: bytes | None, seat: Seat) -> Runner | None:
+        run = self.new_run(job, seat)
+        return run if checkpoint is None or run.restore(checkpoint) else None
 
     def _share_out(self, name: RunName, entry: Entry) -> dict[str, Any]:
         """Those of a run's values that are for its rule. The rest are for the Student."""
@@ -174,30 +169,12 @@ class BuiltIn(Benchmark, StudentSource):
 
 def _fault_on(device: str, job: Job, probe: Probe) -> str | None:
     try:
-        return probe.ask(_try_a_step, job, device)
-    except InputError as error:  # it killed the worker, or hung
+        probe.ask(lambda seat: rehearse(job, 0, seat._replace(device=device)))
+    except InputError as error:  # also if it killed the worker, or hung
         return str(error)
     finally:
         probe.renew()  # which also frees the device
-
-
-def _try_a_step(job: Job, device: str, seat: Seat) -> str | None:
-    from syllabi.study.sources.student_run import new_run
-
-    try:
-        run = new_run(job, take_device(device, seat.place, job.training.threads))
-        run.train_step()
-        run.validate()
-        run.checkpoint()
-    except (Exception, SystemExit) as error:
-        return explain_exception(error).strip()
     return None
-
-
-def _estimate(jobs: Sequence[Job], seat: Seat) -> list[Estimate]:
-    from syllabi.study.sources.timing import estimate_runs
-
-    return estimate_runs(jobs, take_device(seat.device, seat.place, jobs[0].training.threads))
 
 
 def _chosen(table: Any, kind: str, choices: Mapping[str, type], default: str | None = None) -> Any:

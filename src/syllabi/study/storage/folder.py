@@ -1,9 +1,8 @@
 """A study's folder. Only the driver writes to it, and only one driver at a time."""
 
-import contextlib
 import json
 import warnings
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +17,22 @@ from syllabi.runlog.records import MANIFEST_NAME, RunName, read_manifest, rule_v
 from syllabi.study.storage.fingerprint import comparable
 
 _BUDGETS = ("steps", "compute")
+_PLANNING = ("seeds", "max_seeds", "budgets", "tune", "trials")
 # Compared elsewhere, or no concern of a run.
-_FREE_TO_CHANGE = (
-    "syllabuses",
-    "seeds",
-    "max_seeds",
-    "report",
-    "scoring",
-    "budgets",
-    "tune",
-    "trials",
-)
+_FREE_TO_CHANGE = ("syllabuses", "report", "scoring", *_PLANNING)
 _RESULT_NAMES = ("curves.csv", "summary.csv", "report.html", "runs")
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> AbstractContextManager[object]:
     """Keep other drivers out. The lock dies with its process, however that ends."""
     make_writable_folder(folder)
-    lock = FileLock(folder / ".lock", blocking=False)
     try:
-        lock.acquire()
+        return FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise InputError(
             f"Another process is running the study in {folder}. Follow it with "
             f"`syllabi status {folder}`, or choose another folder."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: bool) -> list[str]:
@@ -55,9 +40,8 @@ def check_folder(folder: Path, manifest: dict[str, Any], allow_student_change: b
 
     Gives the labels whose runs there were made by an earlier version of their rule.
     """
-    if read_manifest(folder) is None and (
-        taken := [n for n in _RESULT_NAMES if (folder / n).exists()]
-    ):
+    taken = [name for name in _RESULT_NAMES if (folder / name).exists()]
+    if read_manifest(folder) is None and taken:
         raise InputError(
             f"{folder} has {taken[0]} but no {MANIFEST_NAME}, so it is not this study's to "
             "overwrite. Choose another folder."
@@ -98,8 +82,8 @@ def stored_study(folder: Path) -> dict[str, Any]:
     return (any(map(_holds_work, _runs(folder))) and read_manifest(folder)) or {}
 
 
-def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    """Record the study, once `check_folder` has accepted it.
+def write_manifest(folder: Path, manifest: dict[str, Any], starting: bool) -> None:
+    """Record the study, when it is `starting` in a checked folder and whenever its plan grows.
 
     The runs of an earlier version of a rule are retired: they become an arm of their own.
     """
@@ -111,7 +95,7 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
             if runs.exists():
                 runs.rename(aside)
             retired += [new_label] * aside.exists()
-    else:
+    elif starting:
         # Runs that failed at once say nothing about the study that replaces theirs.
         for run in _runs(folder):
             (run / LOG_NAME).unlink(missing_ok=True)

@@ -49,16 +49,20 @@ class Driver:
         self._retry_trials = retry_trials
         self._device = resources.device
         self._stores: list[RunStore] = []
-        self.runs: list[RunProgress] = []
-        self.queue: collections.deque[int] = collections.deque()
-        self._losses: collections.Counter[int] = collections.Counter()
-        self._deletions: collections.Counter[int] = collections.Counter()
+        self.queue: collections.deque[RunStore] = collections.deque()
+        self._losses: collections.Counter[RunStore] = collections.Counter()
+        self._deletions: collections.Counter[RunStore] = collections.Counter()
         self._threads: dict[Worker, threading.Thread] = {}
-        self._under_way: dict[int, Worker] = {}
-        self._given_up: set[int] = set()
+        self._under_way: dict[RunStore, Worker] = {}
+        self._given_up: set[RunStore] = set()
         self._used: set[Worker] = set()  # their present process has held an earlier run
         self._stopping = threading.Event()
         self._fault: Exception | None = None
+
+    @property
+    def runs(self) -> list[RunProgress]:
+        """How far each run has come, in the order in which they were added."""
+        return [store.run for store in self._stores]
 
     def lacks(self, jobs: Sequence[Job]) -> list[Job]:
         """Those of `jobs` that have not been added."""
@@ -67,13 +71,9 @@ class Driver:
 
     def add(self, stores: Sequence[RunStore]) -> None:
         """Queue the runs whose results the folder lacks."""
-        first = len(self.runs)
         self._stores += stores
-        self.runs += [store.progress() for store in stores]
-        reopen_failures(self.runs, self._retry_trials, first)
-        self.queue += [
-            index for index in range(first, len(self.runs)) if not self.runs[index].ended
-        ]
+        reopen_failures([store.reload() for store in stores], self.runs, self._retry_trials)
+        self.queue += [store for store in stores if not store.run.ended]
         self._requeue_cut_short()
 
     def drive(self, pool: Pool, most_workers: int, device: str, watch: Watcher) -> None:
@@ -119,30 +119,29 @@ class Driver:
     def _requeue_cut_short(self) -> None:
         """A script that alone was signalled may end with status 0, and only this shows it."""
         for index, usual in cut_short(self.runs).items():
-            run, store = self.runs[index], self._stores[index]
+            store, run = self._stores[index], self._stores[index].run
             solved = run.target is not None and store.job.scoring.is_solved(run.target)
             if not solved and store.reopen():
                 notice = f"{run.name} ended at step {run.step:,}, and most runs at {usual:,}."
                 print(f"{notice} It is made once more, in case it was stopped.", file=sys.stderr)
-                self.runs[index] = store.progress()
-                self.queue.append(index)
+                store.reload()
+                self.queue.append(store)
 
     def _requeue_deleted(self) -> None:
         """The folder has the last word on what is finished."""
-        for index, run in enumerate(self.runs):
-            if run.settled and not (stored := self._stores[index].progress()).settled:
-                self.runs[index] = stored
-                self._deletions[index] += 1
-                if self._deletions[index] < _MOST_LOSSES_IN_A_ROW:
-                    self.queue.append(index)
+        for store in self._stores:
+            if store.run.settled and not store.reload().settled:
+                self._deletions[store] += 1
+                if self._deletions[store] < _MOST_LOSSES_IN_A_ROW:
+                    self.queue.append(store)
                 else:
-                    self._record(index, Slice(error="Something keeps deleting this run's log."))
+                    store.save(Slice(error="Something keeps deleting this run's log."))
 
     def _give_up_on_silence(self) -> None:
         limit = self._resources.max_silence or math.inf
-        for index, worker in self._under_way.copy().items():
-            if self.runs[index].silence > limit and index not in self._given_up:
-                self._given_up.add(index)
+        for store, worker in self._under_way.copy().items():
+            if store.run.silence > limit and store not in self._given_up:
+                self._given_up.add(store)
                 worker.renew()
 
     def _wind_down(self, pool: Pool) -> None:
@@ -163,28 +162,26 @@ class Driver:
         try:
             while not self._stopping.is_set() and not worker.gone:
                 try:
-                    index = self.queue.popleft()
+                    store = self.queue.popleft()
                 except IndexError:
                     return
-                run = self.runs[index]
-                run.state, run.heard = "running", time.time()
+                store.run.state, store.run.heard = "running", time.time()
                 try:
-                    self._conduct(index, worker)
+                    self._conduct(store, worker)
                 except WorkerLostError as loss:
                     self._used.discard(worker)
-                    self._under_way.pop(index, None)
-                    self._recover(index, loss)
+                    self._under_way.pop(store, None)
+                    self._recover(store, loss)
         except Exception as fault:
             self._fault = self._fault or fault
             self._stopping.set()
 
-    def _conduct(self, index: int, worker: Worker) -> None:
-        store = self._stores[index]
+    def _conduct(self, store: RunStore, worker: Worker) -> None:
         worker.call(int)  # the wait for a process to start is not the run's silence
-        self.runs[index].heard, self._under_way[index] = time.time(), worker
+        store.run.heard, self._under_way[store] = time.time(), worker
         result = self._begin(store, worker)
         first_step = result.step
-        result = self._follow(index, worker, result)
+        result = self._follow(store, worker, result)
         in_worker = store.job.source.trains_in_worker
         if self._stopping.is_set() and (result.error or (result.ended and not in_worker)):
             result = Slice()  # whatever is stopping the study may have ended the run
@@ -192,16 +189,16 @@ class Driver:
         # and one that comes at once in a used process may be the fault of an earlier run.
         doubtful = worker in self._used and in_worker and result.step == first_step
         self._used.add(worker)
-        del self._under_way[index]
+        del self._under_way[store]
         if result.error is not None:
             worker.renew()
             self._used.remove(worker)
         if result.error is not None and doubtful:
-            self._conduct(index, worker)
+            self._conduct(store, worker)
         else:
-            self._record(index, result)
+            store.save(result)
             if not result.ended:
-                self.runs[index].state = "paused"
+                store.run.state = "paused"
 
     def _begin(self, store: RunStore, worker: Worker) -> Slice:
         """Start from the latest checkpoint that is sound, or else from nothing."""
@@ -212,16 +209,16 @@ class Driver:
         attempts = (worker.call(remote.begin, job, folder, content, seat) for content in contents)
         return next(attempt for attempt in attempts if attempt is not None)
 
-    def _follow(self, index: int, worker: Worker, result: Slice) -> Slice:
+    def _follow(self, store: RunStore, worker: Worker, result: Slice) -> Slice:
         """Record the run's slices, and return its last one."""
-        run, save_every = self.runs[index], self._resources.checkpoint_every
+        run, save_every = store.run, self._resources.checkpoint_every
         seconds, saved = min(_SLICE_SECONDS, save_every), time.monotonic()
         began, spent = saved, None
         while not result.ended:
-            self._record(index, result)
+            store.save(result)
             if result.checkpoint:
                 saved = time.monotonic()
-                self._losses[index] = 0
+                self._losses[store] = 0
             if spent is not None and run.spent > spent:
                 pace = (time.monotonic() - began) / (run.spent - spent)
                 run.pace = _PACE_MEMORY * (run.pace or pace) + (1 - _PACE_MEMORY) * pace
@@ -232,29 +229,18 @@ class Driver:
             result = worker.call(remote.carry_on, methodcaller("advance", seconds, save))
         return result
 
-    def _record(self, index: int, result: Slice) -> None:
-        run, store = self.runs[index], self._stores[index]
-        store.save(result)
-        if not result.silent:
-            run.heard = time.time()
-        run.follow(result.events, store.job.training)
-        if not run.settled:
-            run.step, run.spent = result.step, store.job.training.spent(result.step, result.compute)
-        if result.error is not None:
-            run.error, run.state = result.error, "failed"
-
-    def _recover(self, index: int, loss: WorkerLostError) -> None:
-        self._losses[index] += 1
-        if index in self._given_up:
+    def _recover(self, store: RunStore, loss: WorkerLostError) -> None:
+        self._losses[store] += 1
+        if store in self._given_up:
             limit = self._resources.max_silence
             error = f"This run was silent for over {limit:g} seconds, the limit that was set."
-        elif self._stopping.is_set() or self._losses[index] < _MOST_LOSSES_IN_A_ROW:
-            self.runs[index].state = "paused"
-            self.queue.appendleft(index)
+        elif self._stopping.is_set() or self._losses[store] < _MOST_LOSSES_IN_A_ROW:
+            store.run.state = "paused"
+            self.queue.appendleft(store)
             return
         else:
             error = (
                 f"This run lost its worker {_MOST_LOSSES_IN_A_ROW} times without reaching a "
                 f"checkpoint; last, {loss}. If memory ran out, use fewer workers."
             )
-        self._record(index, Slice(error=error))
+        store.save(Slice(error=error))

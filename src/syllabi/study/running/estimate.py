@@ -1,6 +1,6 @@
 """Foretells the time and disk that a study's remaining runs will take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,20 +20,20 @@ class Forecast(NamedTuple):
     previews: list[str]
 
 
-def forecast(runs: Mapping[RunStore, RunProgress], probe: Probe, workers: int) -> Forecast:
+def forecast(stores: Sequence[RunStore], probe: Probe, workers: int) -> Forecast:
     """If the source cannot time its runs, finished ones tell, and with none, all is NaN."""
     cells: dict[str, list[RunStore]] = {}
-    for store, run in runs.items():
-        cells.setdefault(run.name.cell, []).append(store)
+    for store in stores:
+        cells.setdefault(store.run.name.cell, []).append(store)
     rows, previews = [], []
-    for stores in cells.values():
-        if pending := [store for store in stores if not runs[store].ended]:
+    for alike in cells.values():
+        if pending := [store for store in alike if not store.run.ended]:
             # A trial may have an extreme value, so any other run is a better example.
             example = min(pending, key=lambda store: store.job.name.trial)
             job = example.job
-            done = [(runs[s].pace or 0, s.size()) for s in stores if runs[s].settled]
+            done = [(store.run.pace or 0, store.size()) for store in alike if store.run.settled]
             each = job.source.estimate(job, probe) or _as_before(done)
-            rows.append(([runs[store] for store in pending], each))
+            rows.append(([store.run for store in pending], each))
             previews.append(job.source.preview(job, example.folder.absolute()))
     left = np.array([np.multiply(one, max(0, 1 - run.spent)) for some, one in rows for run in some])
     least, most, _ = np.maximum(left.sum(0) / workers, left.max(0))

@@ -81,16 +81,13 @@ class Execution:
         # Trials yet to be made are taken to tie, which gives as many runs as any result would.
         plan.choose(lambda job: RunStore(folder, job).result() or Result())
         stores = [RunStore(folder, job) for job in plan.jobs]
-        runs = [
-            RunProgress(s.job.name) if s.job.name.label in outdated else s.progress()
-            for s in stores
-        ]
-        reopen_failures(runs, allow_student_change)
+        runs = [s.run if s.job.name.label in outdated else s.reload() for s in stores]
+        reopen_failures(runs, runs, allow_student_change)
         if not (pending := sum(not run.ended for run in runs)):
             return None
         workers = len(self.pool.workers(MAX_RUNS)) if self.resources.scheduler else MAX_RUNS
         workers = max(1, min(workers, self._count_workers(stores[0].job), pending))
-        return forecast(dict(zip(stores, runs, strict=True)), self._probe, workers)
+        return forecast(stores, self._probe, workers)
 
     @functools.cached_property
     def pool(self) -> Pool:

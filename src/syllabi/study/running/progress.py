@@ -15,6 +15,7 @@ from syllabi.core.errors import InputError, listing
 from syllabi.runlog.files import write_atomically
 from syllabi.runlog.log import LOG_NAME, Event, read_events
 from syllabi.runlog.records import MANIFEST_NAME, RunName, read_manifest
+from syllabi.study.storage.slices import Slice
 from syllabi.study.tables import Training
 
 STATUS_NAME = ".status.json"
@@ -73,6 +74,16 @@ class RunProgress:
                 if self.state == "finished" and budget_was_raised:
                     self.state = "paused"
 
+    def take(self, result: Slice, training: Training) -> None:
+        """Take note of a slice, which may be ahead of its events."""
+        if not result.silent:
+            self.heard = time.time()
+        self.follow(result.events, training)
+        if not self.settled:
+            self.step, self.spent = result.step, training.spent(result.step, result.compute)
+        if result.error is not None:
+            self.error, self.state = result.error, "failed"
+
     @property
     def settled(self) -> bool:
         """Whether the run has its result. Divergence is one; an exception is not."""
@@ -120,10 +131,10 @@ def seconds_left(runs: Sequence[RunProgress]) -> float | None:
     return max([sum(left) / at_once, *left])
 
 
-def reopen_failures(runs: Sequence[RunProgress], all_trials: bool, first: int = 0) -> None:
-    """Have failed runs tried again. A trial has simply lost, if another of its kind finished."""
+def reopen_failures(some: list[RunProgress], runs: list[RunProgress], all_trials: bool) -> None:
+    """Have `some` runs tried again if they failed. A trial has lost, if one like it finished."""
     working = {run.name.cell for run in runs if run.name.trial and run.state == "finished"}
-    for run in runs[first:]:
+    for run in some:
         has_lost = run.name.trial and run.name.cell in working and not all_trials
         if run.state == "failed" and not has_lost:
             run.state, run.error = "paused", None

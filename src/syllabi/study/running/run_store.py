@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from syllabi.runlog.files import patiently, write_atomically
-from syllabi.runlog.log import LOG_NAME, Event, append_events, read_events
+from syllabi.runlog.log import LOG_NAME, append_events, read_events
 from syllabi.runlog.records import read_run
 from syllabi.study.config.tuning import Result
 from syllabi.study.running.progress import RunProgress
@@ -22,24 +22,25 @@ from syllabi.study.storage.slices import (
 
 
 class RunStore:
-    """One run's log, with its last two checkpoints and best weights, or its command's files."""
+    """One run's log, with its last two checkpoints and best weights, or its command's files.
+
+    `run` is how far it has come. It follows what is saved, and `reload` takes it from the log.
+    """
 
     def __init__(self, study_folder: Path, job: Job) -> None:
         self.job = job
         self.folder = job.name.folder(study_folder)
         self._log = self.folder / LOG_NAME
+        self.run = RunProgress(job.name)
 
-    def events(self) -> list[Event]:
-        """The log as it stands."""
-        return read_events(self._log)
-
-    def progress(self) -> RunProgress:
-        """Where the log leaves the run."""
-        return RunProgress.from_log(self.job.name, self.events(), self.job.training)
+    def reload(self) -> RunProgress:
+        """Take up from where the log leaves the run."""
+        self.run = RunProgress.from_log(self.job.name, read_events(self._log), self.job.training)
+        return self.run
 
     def result(self) -> Result | None:
         """As a trial, once it has ended: how soon it solved if that is the verdict's question."""
-        run, judge = self.progress(), self.job.tune_on
+        run, judge = self.reload(), self.job.tune_on
         if not (run.ended and judge and (record := read_run(self._log))):
             return None
         if run.state != "finished" or math.isnan(final := record.final(judge.metric)):
@@ -58,7 +59,7 @@ class RunStore:
 
     def checkpoints(self) -> Iterator[Checkpoint]:
         """Those that the log can be continued from, latest first."""
-        intact = len(self.events())
+        intact = len(read_events(self._log))
         for events, path in reversed(self._checkpoint_files()):
             if events <= intact and path.stat().st_size:
                 yield Checkpoint(events, path.read_bytes())
@@ -81,7 +82,7 @@ class RunStore:
         ended_well_before = any(self.folder.glob(f"earlier*/{SUCCESS_NAME}"))
         if ended_well_before or not (self.folder / SUCCESS_NAME).exists():
             return False
-        append_events(self._log, self.events()[:1])
+        append_events(self._log, read_events(self._log)[:1])
         return True
 
     def save(self, result: Slice) -> None:
@@ -106,9 +107,10 @@ class RunStore:
         append_events(self._log, ending)
         if result.error is not None and not result.blameless:
             self._log_failure(result.error)
+        self.run.take(result, self.job.training)
 
     def _log_failure(self, error: str) -> None:
-        events = [event for event in self.events() if event["event"] != "end"]
+        events = [event for event in read_events(self._log) if event["event"] != "end"]
         start = [] if events else [self.job.source.start_event(self.job)]
         last = (events or start)[-1]
         position = {total: last.get(total) or 0 for total in ("step", "compute", "seconds")}
@@ -125,7 +127,7 @@ def read_again(stores: Sequence[RunStore]) -> None:
 
     Nothing is changed if a finished run lacks the metric.
     """
-    logs = [s.job.source.read_again(s.job, s.folder, s.progress().settled) for s in stores]
+    logs = [s.job.source.read_again(s.job, s.folder, s.reload().settled) for s in stores]
     for store, events in zip(stores, logs, strict=True):
         if events:
             store.save(Slice(events))

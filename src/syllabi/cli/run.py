@@ -65,9 +65,8 @@ def run(
     folder = (out or Path("results", loaded.name)).expanduser()
     with Execution(loaded, resources) as execution:
         if dry_run:
-            display.print_forecast(
-                execution.forecast(folder, allow_student_change), loaded.max_seeds
-            )
+            forecast = execution.forecast(folder, allow_student_change)
+            display.print_forecast(forecast, loaded.max_seeds)
             return 0
         with display.live_progress(loaded.name) as show, _saving_on_a_signal(show) as watch:
             runs = execution.run(folder, watch, allow_student_change)

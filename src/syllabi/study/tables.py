@@ -32,15 +32,13 @@ class Training(Options):
 
     def for_student(self) -> dict[str, Any]:
         """The options given here that the Student acts on, not the runner."""
-        given = {
-            k: getattr(self, k) for k in ("learning_rate", "batch_size", "clip_norm", "precision")
-        }
-        return {name: value for name, value in given.items() if value not in (None, "fp32")}
+        names = ("learning_rate", "batch_size", "clip_norm", "precision")
+        return {k: value for k in names if (value := getattr(self, k)) not in (None, "fp32")}
 
     def at(self, budget: float | None, unit: str | None) -> Self:
         """For one whole run at one of a study's `budgets`, which are "steps" or "compute"."""
-        whole = {unit: budget, "stop_when_solved": False} if unit else {}
-        return from_table(type(self), vars(self) | whole, "training") if whole else self
+        whole = vars(self) | {unit: budget, "stop_when_solved": False}
+        return from_table(type(self), whole, "budgets") if unit else self
 
     def spent(self, step: float, compute: float) -> float:
         """The share of the budget that is used. With two budgets, the first to run out counts."""
@@ -78,11 +76,8 @@ class ScoringTable(Options):
         metric = self.tune_on or scoring.metric
         [said], [said_of_score] = direction([metric]), direction([scoring.metric])
         better = self.tune_better or (said if said != said_of_score else None) or scoring.better
-        return (
-            scoring
-            if (metric, better) == (scoring.metric, scoring.better)
-            else Scoring(metric, better)
-        )
+        is_the_score = (metric, better) == (scoring.metric, scoring.better)
+        return scoring if is_the_score else Scoring(metric, better)
 
     def settings_for(self, tasks: Tasks) -> tuple[Setting, ...]:
         """The settings to score. Named tasks have no target."""

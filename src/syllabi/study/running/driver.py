@@ -205,7 +205,7 @@ class Driver:
         store.set_aside()
         job, folder = store.job, store.folder.absolute()
         seat = Seat(self._device, worker.place, worker.scratch)
-        contents = itertools.chain((saved.content for saved in store.checkpoints()), [None])
+        contents = itertools.chain(store.checkpoints(), [None])
         attempts = (worker.call(remote.begin, job, folder, content, seat) for content in contents)
         return next(attempt for attempt in attempts if attempt is not None)
 

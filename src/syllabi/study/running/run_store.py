@@ -11,14 +11,7 @@ from syllabi.runlog.records import read_run
 from syllabi.study.config.tuning import Result
 from syllabi.study.running.progress import RunProgress
 from syllabi.study.sources.source import Job
-from syllabi.study.storage.slices import (
-    ATTEMPT_PREFIX,
-    OUT_NAME,
-    OUTPUT_NAME,
-    SUCCESS_NAME,
-    Checkpoint,
-    Slice,
-)
+from syllabi.study.storage.slices import ATTEMPT_PREFIX, OUT_NAME, OUTPUT_NAME, SUCCESS_NAME, Slice
 
 
 class RunStore:
@@ -57,12 +50,12 @@ class RunStore:
         """The bytes in its files."""
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
-    def checkpoints(self) -> Iterator[Checkpoint]:
+    def checkpoints(self) -> Iterator[bytes]:
         """Those that the log can be continued from, latest first."""
         intact = len(read_events(self._log))
         for events, path in reversed(self._checkpoint_files()):
             if events <= intact and path.stat().st_size:
-                yield Checkpoint(events, path.read_bytes())
+                yield path.read_bytes()
 
     def set_aside(self) -> None:
         """Keep what a command's last attempt wrote, out of the way of the next."""

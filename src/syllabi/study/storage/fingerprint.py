@@ -104,10 +104,8 @@ def _walk(value: object, home: str | None) -> Iterator[tuple[Any, str]]:
             if not isinstance(item, tuple):  # the compiler merges equal ones, or does not
                 seen[id(item)] = len(seen), item
             stack += (parts := _parts(item, home))
-            yield (
-                item,
-                f"{(item if isinstance(item, _NAMED) else type(item)).__name__} {len(parts)}",
-            )
+            named = item if isinstance(item, _NAMED) else type(item)
+            yield item, f"{named.__name__} {len(parts)}"
 
 
 def _atom(value: Any, home: str | None) -> str | None:

@@ -53,7 +53,7 @@ def test_ranges_widen_on_cartpole_and_reach_the_logger_and_the_report(tmp_path):
     assert scores["full ranges"]["success"] > 0.6
     envs.close()
 
-    figure = gallery.draw(gather(tmp_path)).ranges
+    figure = gallery.draw(gather(tmp_path))["ranges"]
     rows = figure.spec["hconcat"][0]["data"]["values"]
     assert [(row["low"], row["high"]) for row in (rows[0], rows[-1])] == [(10, 10), (low, 15)]
 

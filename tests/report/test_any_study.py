@@ -50,5 +50,5 @@ def test_any_study(tmp_path_factory, runs, scoring, training):
         )
         if row.ci_low is not None:
             assert 0 <= row.ci_low <= row.restricted_mean <= row.ci_high <= row.horizon
-    for figure in gallery.draw(evidence).figures:
+    for figure in gallery.draw(evidence).values():
         json.dumps(figure.spec, allow_nan=False)

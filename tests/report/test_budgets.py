@@ -150,14 +150,14 @@ def test_runs_that_end_badly_or_have_not_begun_make_no_winner(tmp_path):
     rows = ours(write_study(tmp_path, faster(1.2), endings=endings))
     assert [row.result for row in rows] == ["undecided", "undecided", "better", None]
     evidence = gather(tmp_path)
-    assert evidence.analysis.provisional and gallery.draw(evidence).budgets
+    assert evidence.analysis.provisional and gallery.draw(evidence)["budgets"]
     assert 'diverged ("ours" seed 0, in "budget 500")' in str(evidence.analysis)
 
 
 def test_a_study_with_no_confirming_runs_yet_shows_its_trials(tmp_path):
     endings = {(arm, x, seed): None for arm in ARMS for x in BUDGETS for seed in range(5)}
     evidence = gather(write_study(tmp_path, faster(2), chosen=lambda *_: 0.1, endings=endings))
-    assert "No verdict" in evidence.analysis.verdict[0] and gallery.draw(evidence).tuning
+    assert "No verdict" in evidence.analysis.verdict[0] and gallery.draw(evidence)["tuning"]
 
 
 def test_a_script_that_ignores_its_seed_decides_nothing(tmp_path):

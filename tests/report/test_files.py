@@ -116,7 +116,7 @@ def test_only_changed_figures_are_rendered_again_and_stale_ones_go(tmp_path):
 @pytest.mark.parametrize(("untrained", "left_out"), [(90, True), (5, False)])
 def test_an_untrained_score_far_off_the_scale_is_left_out(tmp_path, untrained, left_out):
     source = write_csv(tmp_path / "log.csv", {"a": [[untrained, 4, 3, 2]]})
-    figure = gallery.draw(gather(source, None, None, None, None, None)).curves["step"]
+    figure = gallery.draw(gather(source, None, None, None, None, None))["curves-step"]
     drawn = [point["median"] for point in figure.spec["hconcat"][0]["data"]["values"]]
     assert drawn == [untrained] * (not left_out) + [4, 3, 2]
     assert ("left out" in figure.caption) == left_out

@@ -8,6 +8,7 @@ import sys
 from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
@@ -89,14 +90,16 @@ def test_a_group_that_lacks_a_syllabus_is_drawn_and_not_compared(tmp_path):
     path = environments(tmp_path / "c.csv", {"x": (60, 30), "y": (60,), "z": (60, 30)})
     evidence = gather(path, solved_below=0.1, by="env")
     assert evidence.analysis.overall[0].groups == 2
-    rows = gallery.draw(evidence).curves["step"].spec["vconcat"]
+    rows = gallery.draw(evidence)["curves-step"].spec["vconcat"]
     charts = [chart for row in rows for chart in row["hconcat"]]
     assert [len({p["id"] for p in chart["data"]["values"]}) for chart in charts] == [2, 1, 2]
 
 
 def test_metrics_that_stand_as_tasks_are_drawn(tmp_path):
     (tmp_path / "c.csv").write_text("syllabus,seed,step,web,code\na,0,0,4,8\na,0,1,3,5")
-    figure = gallery.draw(gather(tmp_path / "c.csv", metric=["web", "code"], better="lower")).tasks
+    figure = gallery.draw(gather(tmp_path / "c.csv", metric=["web", "code"], better="lower"))[
+        "tasks"
+    ]
     drawn = {c["title"]: [p["median"] for p in c["data"]["values"]] for c in figure.spec["hconcat"]}
     assert drawn == {"web": [4, 3], "code": [8, 5]}
 
@@ -187,3 +190,36 @@ def test_thousands_of_tasks_drawn_a_few_times_are_told_to_be_fewer(tmp_path):
     (warning,) = analyse(tmp_path).warnings
     assert "Bucket them" in warning
     assert "eta" not in warning
+
+
+def planned(lengths):
+    """A table of runs that end at the epochs in `lengths`, by arm, and learn over all of them."""
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {"method": arm, "seed": seed, "epoch": epoch, "epochs": end}
+        | {"accuracy": 0.8 * epoch / end + 0.05 * (arm == "ours") + rng.normal(0, 0.003)}
+        for arm, ends in lengths.items()
+        for seed, end in enumerate(ends)
+        for epoch in range(10, end + 1, 10)
+    )
+
+
+def test_lengths_that_every_arm_has_equally_are_kept_apart():
+    table = planned(dict.fromkeys(["baseline", "ours"], [150] * 3 + [300] * 3))
+    analysis = analyse(table.drop(columns="epochs"))
+    assert not analysis.provisional
+    found = {(x.group, x.score_horizon, x.runs, x.result) for x in analysis.summary if x.result}
+    assert found == {("150 steps", 150, 3, "better"), ("300 steps", 300, 3, "better")}
+
+
+def test_lengths_that_may_depend_on_the_arm_make_no_groups():
+    table = planned({"baseline": [150] * 3 + [300] * 4, "ours": [150] * 4 + [300] * 3})
+    analysis = analyse(table.drop(columns="epochs"))
+    assert analysis.provisional and not analysis.overall
+
+
+def test_a_shorter_arm_is_whole_once_a_column_says_so():
+    table = planned({"baseline": [300] * 3, "ours": [150] * 3})
+    unsaid = analyse(table.drop(columns="epochs"))
+    assert unsaid.provisional and "a column named epochs" in str(unsaid)
+    assert not analyse(table).provisional

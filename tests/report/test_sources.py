@@ -79,7 +79,7 @@ def test_the_map_shows_tokens_and_not_the_one_task_that_each_draw_names(tmp_path
     record(tmp_path, "shuffled", sy.Proportional())
     (run,) = read_runs(tmp_path)
     assert run.taught.tolist() == [[270, 27, 3]] * 10
-    assert "Share of tokens" in str(task_maps([run], SCORING)["shuffled"].spec)
+    assert "Share of tokens" in str(task_maps([run], SCORING)[0].spec)
 
 
 @pytest.mark.parametrize(("temperature", "baseline"), [(1, "c"), (1.0, "c"), (2, "b")])

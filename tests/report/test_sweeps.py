@@ -111,7 +111,7 @@ def test_each_group_has_its_own_best():
     other = sweep({arm: [x[0], x[2], x[1], *x[3:]] for arm, x in LOSSES.items()})
     evidence = gather(pd.concat([sweep().assign(env="a"), other.assign(env="b")]))
     assert {(x.group, x.chosen["lr"]) for x in evidence.searches} == {("a", 0.01), ("b", 0.001)}
-    assert evidence.analysis.overall[0].result == "worse" and gallery.draw(evidence).tuning
+    assert evidence.analysis.overall[0].result == "worse" and gallery.draw(evidence)["tuning"]
 
 
 def test_rates_that_are_the_arms_or_go_with_a_group_are_no_sweep():

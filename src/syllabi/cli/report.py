@@ -76,7 +76,7 @@ def report(
 
     from syllabi.core.errors import InputError
     from syllabi.report import write_report
-    from syllabi.report.sheets import as_json
+    from syllabi.report.writing import as_json
 
     console = Console()
     columns: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """The two ways in: `analyse` and `write_report` read a source and have it weighed."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from syllabi.curves.tuning.searches import searches_of
 from syllabi.report import criteria, tuned
 from syllabi.report.criteria import AxisName, Question
 from syllabi.report.rescoring import rescored
-from syllabi.report.text.warnings import Finding, diagnose
+from syllabi.report.text.warnings import Fault, diagnose, word_warnings
 from syllabi.report.weighing import Analysis, Evidence, weigh
 from syllabi.report.writing import FILES, Report, write_files
 from syllabi.runlog.files import make_writable_folder
@@ -135,7 +136,7 @@ def gather(
     budgets: list[Any] = (study and study.budgets) or [None]
     each = {budget: _read_folder(path, request, better, budget) for budget in budgets}
     begun = [pair for pair in each.values() if pair[0].curves.settings]
-    folder, findings = (begun or [each[budgets[-1]]])[-1]
+    folder, warnings = (begun or [each[budgets[-1]]])[-1]
     scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
     if request not in (Request(), Request((scoring.metric,))):
         raise InputError(
@@ -146,13 +147,13 @@ def gather(
     searches, question = searches_of(study) if study else [], question or Question()
     if not (study and study.budgets and begun):
         evidence = weigh(
-            folder.curves, scoring, baseline, notes, folder, findings, question, searches
+            folder.curves, scoring, baseline, notes, folder, warnings, question, searches
         )
         return tuned.at_one_budget(evidence) if study else evidence
     if solved is not None or question.solved_for > 1:
         raise InputError("A study with budgets compares the ends of whole runs. Give it no line.")
     scoring = replace(scoring, solved=None)
-    evidence = weigh(folder.curves, scoring, baseline, notes, folder, findings, searches=searches)
+    evidence = weigh(folder.curves, scoring, baseline, notes, folder, warnings, searches=searches)
     return tuned.at_budgets(
         evidence, {x: own.curves for x, (own, _) in each.items()}, study, question
     )
@@ -160,16 +161,15 @@ def gather(
 
 def _read_folder(
     path: Path, request: Request, better: Better | None, budget: float | None
-) -> tuple[Folder, list[Finding]]:
-    found: dict[RunKey, list[Finding]] = {}
-    folder = read_folder(path, lambda r: found.update({(r.syllabus, r.seed): diagnose(r)}), budget)
-    findings = [finding for key in folder.records for finding in found[key]]
-    other = len(request.metrics) == 1 and request.metrics[0] not in {
-        s.metric for s in folder.scorings
-    }
-    if other and (folder.records or not budget):
-        folder = rescored(folder, request.metrics[0], better)
-    return folder, findings
+) -> tuple[Folder, list[str]]:
+    """The runs at one budget, by the metric that was asked for, and the warnings about them."""
+    found: dict[RunKey, list[Fault]] = defaultdict(list)
+    folder = read_folder(path, lambda r: found[r.syllabus, r.seed].extend(diagnose(r)), budget)
+    warnings = list(word_warnings({key: found[key] for key in folder.records}))
+    other = set(request.metrics) - {scoring.metric for scoring in folder.scorings}
+    if other and len(request.metrics) == 1 and (folder.records or not budget):
+        folder = rescored(folder, other.pop(), better)
+    return folder, warnings
 
 
 def _listed(source: Sources) -> list[Any]:

@@ -74,7 +74,8 @@ class Question:
             for contest in judgement.contests
             if not contest.decision.meets(self.require, self.margin * (contest.timed or not lined))
         ]
-        if missing := max(1, judgement.planned) - len(judgement.contests):
+        planned = sum(x.syllabus != x.baseline for rows in judgement.rows.values() for x in rows)
+        if missing := max(1, planned) - len(judgement.contests):
             short.append(f"{count(missing, 'comparison')} that cannot be made")
         return self.rule_on(short, lined)
 

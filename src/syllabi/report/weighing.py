@@ -1,16 +1,18 @@
 """From a table of curves to numbers and sentences. Nothing here draws or writes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from syllabi.core.scoring import Scoring, Setting
 from syllabi.curves.baselines import choose_baselines
 from syllabi.curves.readers.run_folder import Folder
+from syllabi.curves.stats.inference import FEWEST_RUNS
 from syllabi.curves.stats.judging import Judgement, judge
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.overall import OverallRow
 from syllabi.curves.stats.racing import runs_wanted
-from syllabi.curves.stats.summary import SummaryRow, summarise
+from syllabi.curves.stats.summary import SummaryRow
 from syllabi.curves.table import Axis, Curves, infer_endings
 from syllabi.curves.tuning.rows import BudgetRow
 from syllabi.curves.tuning.searches import Search, best_of_sweep, untuned
@@ -19,7 +21,6 @@ from syllabi.report.criteria import Question
 from syllabi.report.text import tuning
 from syllabi.report.text.tables import Table, tabulate
 from syllabi.report.text.verdict import is_provisional, word_verdict
-from syllabi.report.text.warnings import Finding, word_warnings
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,13 @@ def weigh(
     baseline: str | None = None,
     notes: list[str] | None = None,
     folder: Folder | None = None,
-    findings: Iterable[Finding] = (),
+    warnings: Sequence[str] = (),
     question: Question | None = None,
     searches: Sequence[Search] = (),
 ) -> Evidence:
     """All the statistics of `curves`, and the answer to the `question`."""
     question = question or Question()
-    curves = _at_their_ends(infer_endings(curves, scoring))
+    curves = _at_their_ends(infer_endings(_by_length(curves), scoring))
     axes, solved_for = question.axes_for(curves, scoring), question.solved_for
     if any(run.tuned for run in curves.runs):
         curves, searches = best_of_sweep(curves, scoring, axes[0], solved_for)
@@ -98,23 +99,18 @@ def weigh(
         wanted = runs_wanted(curves, scoring, baseline, solved_for)
         curves = replace(curves, not_begun=[key for key in wanted if key not in begun])
     judged = {x: judge(curves, scoring, baselines, x, solved_for) for x in curves.axes if x in axes}
-    summary = [
-        row
-        for panels in zip(*(judgement.panels for judgement in judged.values()), strict=True)
-        for panel in panels
-        for row in summarise(panel, baselines[panel.setting], judged[panel.axis].contests)
-    ]
+    side_by_side = zip(*(each.rows.values() for each in judged.values()), strict=True)
     judgement, *others = (judged[axis] for axis in axes)
-    first, *findings_in_words = word_verdict(curves, judgement, others)
+    first, *findings = word_verdict(curves, judgement, others)
+    findings += tuning.findings(searches, curves.chosen_among)
     passed, ruling = question.ruling(judgement)
     guesses = criteria.baseline_notes(curves, scoring, baselines) if baseline is None else []
     notes = [*(notes or []), *guesses, *curves.notes]
-    tables = [table.brief() for table in tabulate(judgement, summary) if not table.detail]
-    findings_in_words += tuning.findings(searches, curves.chosen_among)
+    tables = [table.brief() for table in tabulate(judgement) if not table.detail]
     analysis = Analysis(
-        verdict=[first, *ruling, *findings_in_words, *notes],
-        summary=summary,
-        warnings=word_warnings(findings),
+        verdict=[first, *ruling, *findings, *notes],
+        summary=[row for panel in side_by_side for rows in panel for row in rows],
+        warnings=list(warnings),
         axis=axes[0],
         provisional=is_provisional(curves),
         overall=[row for each in judged.values() for row in each.overall],
@@ -124,6 +120,19 @@ def weigh(
     return Evidence(
         analysis, curves, scoring, baselines, judged, folder, solved_for, searches, notes
     )
+
+
+def _by_length(curves: Curves) -> Curves:
+    """A group for each length, if every arm has equally many runs of each. That is a plan."""
+    ends = Counter((run.last("step"), run.syllabus) for run in curves.runs)
+    sizes = [{ends[end, label] for label in curves.labels} for end in {end for end, _ in ends}]
+    planned = len(sizes) > 1 and all(len(n) == 1 and min(n) >= FEWEST_RUNS for n in sizes)
+    unsaid = all(run.state == "unknown" and run.group is None for run in curves.runs)
+    if not (planned and unsaid) or curves.only_final_scores or curves.max_seeds:
+        return curves
+    runs = [replace(run, group=f"{run.last('step'):,.0f} steps") for run in curves.runs]
+    note = "Runs of different lengths are kept apart, as every arm has equally many of each."
+    return replace(curves, runs=runs, grouped_by="length", notes=[*curves.notes, note])
 
 
 def _at_their_ends(curves: Curves) -> Curves:

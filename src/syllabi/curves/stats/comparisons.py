@@ -98,11 +98,6 @@ class Contest:
         return float(1 + wins.mean() - losses.mean()) / 2
 
 
-def contests_in(panel: Panel, contests: Sequence[Contest]) -> list[Contest]:
-    """Those of one axis's contests that are in this panel's group and setting."""
-    return [c for c in contests if (c.panel.group, c.panel.setting) == (panel.group, panel.setting)]
-
-
 def match(
     panel: Panel,
     label: str,

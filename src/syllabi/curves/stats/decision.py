@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from syllabi.core.scoring import Better
 from syllabi.curves.stats.inference import ALPHA, Gap
@@ -67,9 +67,14 @@ class Decision:
         gaps = self.lowest if lead > 0 else self.highest
         return max((x.p() if (x.ours - x.theirs) * lead > 0 else 1.0 for x in gaps), default=1.0)
 
-    def p_adjusted(self) -> float:
-        """The p-value on a scale where 0.05 decides."""
-        return min(1.0, self.p() * ALPHA / self.alpha)
+    def columns(self) -> dict[str, Any]:
+        """The cells of a summary's row. The p-value is put on a scale where 0.05 decides."""
+        return {
+            **with_interval("speedup", self.speedup()),
+            **with_interval("difference", self.difference()),
+            "p_adjusted": min(1.0, self.p() * ALPHA / self.alpha),
+            "result": self.result,
+        }
 
     def meets(self, require: Requirement, margin: float) -> bool:
         """Whether the whole interval is better by over `margin`, or worse by no more than it.
@@ -83,3 +88,8 @@ class Decision:
         if self.timed:
             loss = 1 / slowest - 1 if slowest else loss / (self.theirs or 1)
         return loss < -margin if require == "better" else loss <= margin
+
+
+def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
+    """The three columns of an estimate."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))

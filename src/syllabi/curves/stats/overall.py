@@ -1,13 +1,13 @@
 """One comparison over all groups: the mean of theirs, which no one group may carry."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from syllabi.core.scoring import Setting
 from syllabi.curves.stats.comparisons import Contest, match
-from syllabi.curves.stats.decision import Decision, Result
+from syllabi.curves.stats.decision import Result
 from syllabi.curves.stats.inference import Gap, average
 from syllabi.curves.table import Axis
 
@@ -68,9 +68,7 @@ def _row(contests: Sequence[Contest]) -> OverallRow:
     means = np.mean([[c.ours.mean(), c.theirs.mean()] for c in contests] / np.c_[units], axis=0)
     lowest, highest = (_averages([c.readings[end] for c in contests], units, end) for end in (0, 1))
     ours, theirs = means.tolist()
-    decision = Decision(
-        ours, theirs, first.decision.better, first.timed, first.decision.alpha, lowest, highest
-    )
+    decision = replace(first.decision, ours=ours, theirs=theirs, lowest=lowest, highest=highest)
     scaled = [
         (c.ours.values / x, c.theirs.values / x) for c, x in zip(contests, units, strict=True)
     ]
@@ -84,11 +82,8 @@ def _row(contests: Sequence[Contest]) -> OverallRow:
         len(runs),
         interquartile_mean(runs),
         interquartile_mean(baseline_runs),
-        *decision.speedup(),
-        *decision.difference(),
+        **decision.columns(),
         prob_improvement=float(np.mean([contest.prob_improvement() for contest in contests])),
-        p_adjusted=decision.p_adjusted(),
-        result=decision.result,
         mean=ours,
         baseline_mean=theirs,
     )

@@ -6,7 +6,7 @@ asks what to run next and the report that comes later reach the same decisions.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -23,14 +23,6 @@ from syllabi.curves.table import Axis, Curves, infer_endings
 _FUTILITY = {0.5: 0.62, 0.75: 0.32}
 
 
-@dataclass(frozen=True)
-class Race:
-    """Where a race stands: each comparison as last judged, and the runs that it waits for."""
-
-    contests: list[Contest]
-    wanted: list[tuple[str, int]]
-
-
 def runs_wanted(
     curves: Curves, scoring: Scoring, baseline: str | None = None, solved_for: int = 1
 ) -> list[tuple[str, int]]:
@@ -41,7 +33,8 @@ def runs_wanted(
     """
     curves = infer_endings(curves, scoring)
     baselines = choose_baselines(curves, baseline)
-    return race(curves, scoring, baselines, curves.headline_axis, solved_for).wanted
+    _, wanted = race(curves, scoring, baselines, curves.headline_axis, solved_for)
+    return sorted(wanted, key=lambda run: (run[1], curves.labels.index(run[0])))
 
 
 def looks(max_seeds: int) -> list[int]:
@@ -80,33 +73,28 @@ def race(
     baselines: Mapping[Setting, str],
     axis: Axis,
     solved_for: int = 1,
-) -> Race:
-    """Replay every look that the runs so far allow."""
+) -> tuple[dict[tuple[Setting, str], Contest], set[tuple[str, int]]]:
+    """Replay every look so far. Returns each comparison as last judged, and the runs it awaits."""
     most = curves.max_seeds or FIRST_LOOK
     ended = {(run.syllabus, run.seed): run for run in curves.runs if run.state != "unfinished"}
-    pairs = [(s, label) for s in baselines for label in curves.labels if label != baselines[s]]
-    live = list(pairs)
+    live = [(s, label) for s in baselines for label in curves.labels if label != baselines[s]]
     judged: dict[tuple[Setting, str], Contest] = {}
     first = range(looks(most)[0])
-    wanted = [(x, seed) for x in curves.labels for seed in first if (x, seed) not in ended]
-    for seeds, level in levels(most, ALPHA / max(1, len(pairs))).items():
+    wanted = {(x, seed) for x in curves.labels for seed in first} - ended.keys()
+    for seeds, level in levels(most, ALPHA / max(1, len(live))).items():
         so_far = replace(curves, runs=[r for (_, seed), r in ended.items() if seed in range(seeds)])
         settings = {setting for setting, _ in live} & set(so_far.settings)
         panels = {s: Panel(so_far, scoring, s, axis, solved_for) for s in settings}
         due, live = live, []
         for setting, label in due:
             both = label, baselines[setting]
-            if absent := [(x, n) for x in both for n in range(seeds) if (x, n) not in ended]:
-                wanted += absent
+            if absent := {(x, n) for x in both for n in range(seeds)} - ended.keys():
+                wanted |= absent
             elif setting in panels and (contest := match(panels[setting], *both, level, seeds)):
                 judged[setting, label] = contest
                 if contest.result == "undecided" and _has_hope(contest, seeds, most):
                     live.append((setting, label))
-    order = {label: index for index, label in enumerate(curves.labels)}
-    return Race(
-        [judged[pair] for pair in pairs if pair in judged],
-        sorted(set(wanted), key=lambda run: (run[1], order[run[0]])),
-    )
+    return judged, wanted
 
 
 def _has_hope(contest: Contest, seeds: int, max_seeds: int) -> bool:

@@ -1,4 +1,4 @@
-"""The rows of summary.csv."""
+"""What summary.csv says of each arm, and summary-runs.csv of each run."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from syllabi.core.scoring import Setting
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import Capped, Contest, contests_in
-from syllabi.curves.stats.decision import Estimate, Result
+from syllabi.curves.stats.comparisons import Capped, Contest
+from syllabi.curves.stats.decision import Result, with_interval
 from syllabi.curves.stats.measures import Panel
-from syllabi.curves.table import Axis
+from syllabi.curves.table import Axis, Run, Seed, State
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,27 @@ class GroupRow(SummaryRow):
     group: str = ""
 
 
+@dataclass(frozen=True)
+class RunRow:
+    """One run in one setting. None stands for an empty cell."""
+
+    group: str | None
+    setting: Setting
+    syllabus: str
+    seed: Seed
+    state: State
+    evaluations: int
+    last_step: float | None
+    last: float | None
+    best: float | None
+    solved_at_step: float | None
+    origin: str
+
+
 def summarise(panel: Panel, baseline: str, contests: Sequence[Contest]) -> list[SummaryRow]:
-    """A row for each arm of `panel`."""
-    contest_of = {contest.syllabus: contest for contest in contests_in(panel, contests)}
+    """A row for each arm of `panel`, given the panel's own contests."""
+    compared = {contest.syllabus: _comparison(contest) for contest in contests}
+    alone: dict[str, Any] = {"compared_on": "restricted_mean" if panel.judges_time else "final"}
     row = SummaryRow if panel.group is None else partial(GroupRow, group=panel.group)
     return [
         row(
@@ -79,17 +97,26 @@ def summarise(panel: Panel, baseline: str, contests: Sequence[Contest]) -> list[
             incomplete=sum(run.state in ("failed", "unfinished") for run in runs)
             + sum(waiting == label for waiting, _ in panel.curves.not_begun),
             baseline=baseline,
-            compared_on="restricted_mean" if _timed(panel, contest_of.get(label)) else "final",
             **_solving(panel, label),
             **_scores(panel, label),
-            **_comparison(contest_of.get(label)),
+            **compared.get(label, alone),
         )
         for label, runs in panel.runs.items()
     ]
 
 
-def _timed(panel: Panel, contest: Contest | None) -> bool:
-    return contest.timed if contest else panel.judges_time
+def list_runs(panels: Sequence[Panel]) -> list[RunRow]:
+    """A row for each run in these panels, which are on the axis of steps."""
+    return [_run(panel, run) for panel in panels for runs in panel.runs.values() for run in runs]
+
+
+def _run(panel: Panel, run: Run) -> RunRow:
+    steps, scores = (x.tolist() for x in run.curve(panel.setting, "step"))
+    best, time = min if panel.scoring.better == "lower" else max, panel.line.crossing(run)
+    name = run.group, panel.setting, run.syllabus, run.seed
+    step, last, top = (steps[-1], scores[-1], best(scores)) if scores else (None, None, None)
+    solved = time if math.isfinite(time) else None
+    return RunRow(*name, run.state, len(scores), step, last, top, solved, run.origin)
 
 
 def _solving(panel: Panel, label: str) -> dict[str, Any]:
@@ -131,20 +158,10 @@ def _scores(panel: Panel, label: str) -> dict[str, Any]:
     }
 
 
-def _comparison(contest: Contest | None) -> dict[str, Any]:
-    if contest is None:
-        return {}
-    return {
+def _comparison(contest: Contest) -> dict[str, Any]:
+    return contest.decision.columns() | {
+        "compared_on": "restricted_mean" if contest.timed else "final",
         "comparison_horizon": contest.ours.horizon,
-        **with_interval("speedup", contest.decision.speedup()),
         "capped": contest.capped(),
-        **with_interval("difference", contest.decision.difference()),
         "prob_improvement": contest.prob_improvement(),
-        "p_adjusted": contest.decision.p_adjusted(),
-        "result": contest.result,
     }
-
-
-def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
-    """The three columns of an estimate."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))

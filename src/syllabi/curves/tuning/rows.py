@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from syllabi.curves.stats.decision import Decision, Result
+from syllabi.curves.stats.decision import Decision, Result, with_interval
 from syllabi.curves.stats.inference import ALPHA, margin, mean
 from syllabi.curves.stats.measures import Panel
-from syllabi.curves.stats.summary import with_interval
 from syllabi.curves.table import Axis
 from syllabi.curves.tuning.budgets import BaselineCurve, Bound, Costs, Reading, cell_of
 

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from syllabi.curves.phrases import count, printable
-from syllabi.curves.stats.runs import list_runs
+from syllabi.curves.stats.summary import list_runs
 from syllabi.report.render import gallery
 from syllabi.report.render.figure_files import Rendered, write_figures
 from syllabi.report.render.renderer import FORMATS
@@ -40,35 +40,28 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
     Returns the analysis, with a warning if figures failed, and an excerpt for notebooks.
     """
     analysis, curves, folder = evidence.analysis, evidence.curves, evidence.folder
-    figures = gallery.draw(evidence)
-    rendered = write_figures(figures.figures, path.parent / "figures")
+    figures, palette = gallery.draw(evidence), gallery.palette_of(evidence)
+    rendered = write_figures(list(figures.values()), path.parent / "figures")
     analysis = replace(analysis, warnings=[*analysis.warnings, *_apologies(rendered)])
-    records = folder.records if folder else {}
+    records = list(folder.records.values()) if folder else []
     context = {
         "name": printable(curves.name),
         "scope": _scope(evidence),
         "analysis": analysis,
         "lead": evidence.axis,
         "tuning": tuning.table(evidence.searches),
-        "units": {
-            axis: UNITS[panels[0].unit] for axis, panels in evidence.panels.items() if panels
-        },
-        "tables": {axis: tabulate(x, analysis.summary) for axis, x in evidence.judged.items()},
-        "gallery": figures,
+        "units": {axis: UNITS[x[0].unit] for axis, x in evidence.panels.items() if x},
+        "tables": {axis: tabulate(judgement) for axis, judgement in evidence.judged.items()},
+        "figures": figures,
         "formats": FORMATS,
         "rendered": rendered,
-        "colours": dict(zip(map(printable, curves.labels), figures.palette.colours, strict=True)),
+        "colours": dict(zip(map(printable, curves.labels), palette.colours, strict=True)),
         "runs": runs_table(list_runs(evidence.panels["step"])),
         "unmapped": max(0, len(curves.labels) - gallery.MOST_MAPS),
-        "states": {
-            label: [(seed, r.explanation) for (own, seed), r in records.items() if own == label]
-            for label in figures.maps
-        },
-        "selections": accounts(evidence.folder),
-        "sources": source_table(records.values()),
-        "errors": {
-            key: r.ending.error for key, r in records.items() if r.ending and r.ending.error
-        },
+        "maps": {figure.arm: name for name, figure in figures.items() if figure.arm},
+        "records": records,
+        "selections": accounts(folder),
+        "sources": source_table(records),
         "study": list(_flattened(folder.study)) if folder and folder.study else [],
         "versions": folder.versions if folder else {},
         "reporter": versions()["syllabi"],
@@ -76,9 +69,9 @@ def write_page(evidence: Evidence, path: Path) -> tuple[Analysis, str]:
     page = _TEMPLATES.get_template("report.html").render(context)
     write_atomically(path, page.encode(errors="replace"))
     image = ""
-    headline = figures.budgets or figures.curves.get(analysis.axis, figures.runs)
-    if headline and headline.name in rendered.names:
-        svg = (path.parent / "figures" / f"{headline.name}.svg").read_bytes()
+    name = next((x for x in ("budgets", f"curves-{analysis.axis}") if x in figures), "runs")
+    if name in rendered.names:
+        svg = (path.parent / "figures" / f"{name}.svg").read_bytes()
         image = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     excerpt = _TEMPLATES.get_template("excerpt.html").render(context, image=image, path=path)
     return analysis, excerpt

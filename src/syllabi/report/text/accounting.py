@@ -30,6 +30,8 @@ def account_for_runs(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
             subject = "It" if len(runs) == 1 else "Each"
             fact = f"{count(len(runs), 'run')} {verb} ({_listed(runs, curves)})."
             yield " ".join([fact, *(f"{subject} {treatment}." for treatment in treatments)])
+    if _may_be_planned(curves):
+        yield "If the shorter runs were planned so, say that in a column named epochs or max_steps."
     if waiting := curves.not_begun:
         yield f"Not yet begun: {count(len(waiting), 'run')} ({run_list(waiting)})."
     for setting in curves.settings:
@@ -50,6 +52,12 @@ def account_for_runs(curves: Curves, panels: Sequence[Panel]) -> Iterator[str]:
             "The tables give the first crossing, but a winner must also lead on those that lasted. "
             "With --solved-for K, the tables too wait for K evaluations in a row."
         )
+
+
+def _may_be_planned(curves: Curves) -> bool:
+    """Short runs that end on one step may be whole, or may be training side by side."""
+    ends = [run.last("step") for run in curves.runs if run.state == "unfinished"]
+    return not (curves.budget or curves.rules) and len(set(ends)) < len(ends)
 
 
 def _copies(panel: Panel) -> list[Run]:

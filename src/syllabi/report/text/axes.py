@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from syllabi.curves.phrases import quoted, series
-from syllabi.curves.stats.comparisons import Contest, contests_in
+from syllabi.curves.stats.comparisons import Contest
 from syllabi.curves.stats.judging import Judgement
 from syllabi.report.text.wording import UNITS, ratio, signed, where
 
@@ -36,9 +36,8 @@ def disagreements(judgement: Judgement, others: Sequence[Judgement]) -> Iterator
 
 
 def _twins(contest: Contest, others: Sequence[Judgement]) -> Iterator[Contest]:
-    for other in others:
-        alike = contests_in(contest.panel, other.contests)
-        yield from (twin for twin in alike if twin.syllabus == contest.syllabus)
+    alike = (twin for other in others for twin in other.contests_in(contest.panel))
+    return (twin for twin in alike if twin.syllabus == contest.syllabus)
 
 
 def _outcome(contest: Contest) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from syllabi.curves.phrases import count, printable, quoted, series
 from syllabi.curves.readers.metrics import direction
-from syllabi.curves.stats.comparisons import Contest, contests_in
+from syllabi.curves.stats.comparisons import Contest
 from syllabi.curves.stats.inference import FEWEST_RUNS
 from syllabi.curves.stats.judging import Judgement
 from syllabi.curves.stats.measures import Panel
@@ -35,7 +35,8 @@ def headline(curves: Curves, judgement: Judgement, unconfirmed: Sequence[str] = 
             "so the direction or the line is wrong."
         )
     decision = _decision(curves, judgement)
-    decision += f", but not at equal {' or '.join(unconfirmed)}" * bool(unconfirmed)
+    but = "but no win holds" if VERBS["worse"] in decision else "but not"
+    decision += f", {but} at equal {' or '.join(unconfirmed)}" * bool(unconfirmed)
     caveats = " and ".join(_caveats(curves, panels))
     if decision.endswith(":"):
         return f"{decision} {caveats}."
@@ -92,7 +93,7 @@ def _who(labels: Sequence[str], curves: Curves, most: int) -> str:
 def _by_setting(curves: Curves, judgement: Judgement, result: str) -> str:
     claims: dict[tuple[str, ...], list[str]] = {}
     for panel in judgement.panels:
-        if decided := [c for c in contests_in(panel, judgement.contests) if c.result == result]:
+        if decided := [c for c in judgement.contests_in(panel) if c.result == result]:
             labels = decided[0].baseline, *(contest.syllabus for contest in decided)
             claims.setdefault(labels, []).append(place(panel))
     whom = "the baseline " * (len(claims) == 1)

@@ -10,8 +10,7 @@ from syllabi.curves.phrases import count, printable, quoted
 from syllabi.curves.stats.judging import Judgement
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.overall import OverallRow
-from syllabi.curves.stats.runs import RunRow
-from syllabi.curves.stats.summary import SummaryRow
+from syllabi.curves.stats.summary import RunRow, SummaryRow
 from syllabi.report.text.wording import (
     UNITS,
     amount,
@@ -82,14 +81,9 @@ def result_in(cell: str) -> str:
     return next((x for x, sign in SIGNS.items() if cell == x or cell.endswith(sign)), "")
 
 
-def tabulate(judgement: Judgement, summary: Sequence[SummaryRow]) -> list[Table]:
+def tabulate(judgement: Judgement) -> list[Table]:
     """For each setting, the arms by the groups and then over all of them; then each group's own."""
-    rows: dict[Panel, list[SummaryRow]] = {panel: [] for panel in judgement.panels}
-    panels = {(panel.group, panel.setting, panel.axis): panel for panel in rows}
-    for row in summary:
-        if panel := panels.get((getattr(row, "group", None), row.setting, row.axis)):
-            rows[panel].append(row)
-    tables = []
+    rows, tables = judgement.rows, []
     for setting in dict.fromkeys(panel.setting for panel in rows if panel.group is not None):
         own = {panel: some for panel, some in rows.items() if panel.setting == setting}
         first = next(iter(own))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from syllabi.curves.phrases import count, printable, quoted, series
 from syllabi.curves.stats import inference
-from syllabi.curves.stats.comparisons import Contest, contests_in
+from syllabi.curves.stats.comparisons import Contest
 from syllabi.curves.stats.decision import Estimate
 from syllabi.curves.stats.judging import Judgement
 from syllabi.curves.stats.measures import Panel
@@ -50,7 +50,7 @@ def word_verdict(curves: Curves, judgement: Judgement, others: Sequence[Judgemen
         best_first = sorted(judgement.overall, key=lambda row: row.result != "better")
         sentences += [_overall(row, curves) for row in best_first[:MOST_PARAGRAPHS]]
         for panel in judgement.panels[:MOST_PARAGRAPHS]:
-            sentences += _paragraph(panel, contests_in(panel, judgement.contests))
+            sentences += _paragraph(panel, judgement.contests_in(panel))
         if len(judgement.panels) > MOST_PARAGRAPHS:
             sentences.append("The tables give the result in each of the other groups.")
         sentences += _advice(curves, judgement)
@@ -215,7 +215,7 @@ def _advice(curves: Curves, judgement: Judgement) -> Iterator[str]:
             yield "To decide, evaluate every run at the same times, or more often."
         return  # more seeds of the same would settle nothing
     # Only the leads that the verdict has quoted, one for each setting.
-    leaders = (max(contests_in(p, contests), key=_gain, default=None) for p in judgement.panels)
+    leaders = (max(judgement.contests_in(p), key=_gain, default=None) for p in judgement.panels)
     hopes = [
         (inference.seeds_to_detect(x.ours.by_seed(), x.theirs.by_seed(), x.decision.alpha), x)
         for x in leaders

@@ -1,10 +1,11 @@
 """Warnings about syllabuses that did not behave as their users would expect."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from syllabi.core.syllabus.supply import HEAVY_EPOCHS
 from syllabi.curves.phrases import printable, quoted, seed_list, series
+from syllabi.curves.table import Seed
 from syllabi.runlog.records import RunRecord
 from syllabi.syllabuses.catalogue import traits_of
 
@@ -15,38 +16,23 @@ UNIFORM_DISTANCE = 0.1  # total variation from uniform, never exceeded
 MANY_TASKS = 200  # from which each may be drawn too seldom for its feedback to tell
 FEW_DRAWS = 100  # of a task, on average
 
-
-class Finding(NamedTuple):
-    """Something amiss in one run. Runs with the same `fault` share one warning."""
-
-    syllabus: str
-    seed: int
-    fault: str
-    detail: str
-    cure: str
+Fault = tuple[str, str, str]  # its name, its details in one run, and its cure
 
 
-def diagnose(record: RunRecord) -> list[Finding]:
-    """What is amiss in `record`."""
-    return [Finding(record.syllabus, record.seed, *found) for found in _faults(record)]
-
-
-def word_warnings(findings: Iterable[Finding]) -> list[str]:
+def word_warnings(faults: Mapping[tuple[str, Seed], Iterable[Fault]]) -> Iterator[str]:
     """A warning for each syllabus and fault, with the details of the first run that has it."""
-    groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault((finding.syllabus, finding.fault), []).append(finding)
-    warnings = []
-    for (label, fault), group in groups.items():
-        first, seeds = group[0], seed_list([finding.seed for finding in group])
-        subject = "It" if len(group) == 1 else f"Seed {first.seed}"
-        warnings.append(
-            printable(f"{quoted(label)}, {seeds}: {fault}. {subject} {first.detail} {first.cure}")
-        )
-    return warnings
+    groups: dict[tuple[str, str], dict[Seed, str]] = defaultdict(dict)
+    for (label, seed), own in faults.items():
+        for fault, detail, cure in own:
+            groups[label, fault][seed] = f"{detail} {cure}"
+    for (label, fault), details in groups.items():
+        first, *others = seeds = list(details)
+        said = f"{f'Seed {first}' if others else 'It'} {details[first]}"
+        yield printable(f"{quoted(label)}, {seed_list(seeds)}: {fault}. {said}")
 
 
-def _faults(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+def diagnose(record: RunRecord) -> Iterator[Fault]:
+    """What is amiss in one run."""
     if record.ending and record.ending.outcome == "failed":
         cause = (record.ending.error or "").strip().rpartition("\n")[2][:200] or "an error"
         detail = f"stopped at step {record.ending.step:,} with {cause.rstrip('.')}."
@@ -70,7 +56,7 @@ def _faults(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         yield from _stayed_uniform(record)
 
 
-def _repeated(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+def _repeated(record: RunRecord) -> Iterator[Fault]:
     if (use := record.use) and use.heavy:
         most_first = sorted(use.heavy, key=lambda index: -(use.epochs[index] or 0))
         each = (f"{quoted(record.tasks[i])} {use.epochs[i]:,.1f} times" for i in most_first)
@@ -81,7 +67,7 @@ def _repeated(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         )
 
 
-def _stalled(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+def _stalled(record: RunRecord) -> Iterator[Fault]:
     stage, last = record.stage, record.curves["step"][-1]
     since = record.promotions[-1].step if record.promotions else 0
     if stage and stage.rung < stage.rungs - 1 and last - since >= STALLED_SHARE * last:
@@ -93,7 +79,7 @@ def _stalled(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         yield fault, detail, cure
 
 
-def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+def _collapsed(record: RunRecord) -> Iterator[Fault]:
     late = slice(-max(2, len(record.draws) // 4), None)
     lowest = record.curves["top_prob"][late].min()
     draws = record.draws[late].sum(axis=0)
@@ -107,7 +93,7 @@ def _collapsed(record: RunRecord) -> Iterator[tuple[str, str, str]]:
         yield "the distribution collapsed", detail, "Make it explore more, or adapt more slowly."
 
 
-def _stayed_uniform(record: RunRecord) -> Iterator[tuple[str, str, str]]:
+def _stayed_uniform(record: RunRecord) -> Iterator[Fault]:
     furthest = record.curves["distance_from_uniform"].max()
     if furthest < UNIFORM_DISTANCE:
         fault, cure = traits_of(record.options).still

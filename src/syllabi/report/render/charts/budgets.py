@@ -12,7 +12,6 @@ from syllabi.curves.phrases import printable
 from syllabi.curves.tuning.rows import BudgetRow
 from syllabi.curves.tuning.searches import Search
 from syllabi.report.render.charts import style
-from syllabi.report.render.charts.learning import legend_of
 from syllabi.report.render.charts.style import Figure, Palette, Spec
 from syllabi.report.text.wording import time
 
@@ -33,13 +32,13 @@ def against_budget(
         ticks = [getattr(x, field) for x in rows if x.runs and x.syllabus == x.baseline]
         look = {"title": f"{title.capitalize()} (log scale)", "labelOverlap": "greedy"}
         look |= style.named_ticks({tick: time(round(tick, 3), title) for tick in sorted(ticks)})
-        scale = {"type": "log", "domain": [min(spent) / 1.15, max(spent) * 1.15], "nice": False}
-        charts.append(_chart(points, style.position("x", scale, look), scoring, palette))
+        x = style.position("x", min(spent) / 1.15, max(spent) * 1.15, look, type="log")
+        charts.append(_chart(points, x, scoring, palette))
     caption = (
         "Each dot is the mean final score of an arm's whole runs at one budget, and its bar is a "
         "95% interval. A speed-up is the distance across to the baseline's line."
     )
-    return style.figure("budgets", caption, style.in_pairs(charts))
+    return Figure("budgets", caption, style.in_pairs(charts))
 
 
 def against_values(searches: Sequence[Search], palette: Palette) -> Figure:
@@ -62,13 +61,13 @@ def against_values(searches: Sequence[Search], palette: Palette) -> Figure:
         ]
         look = {"title": printable(name), "labelOverlap": "greedy"}
         look |= style.named_ticks({n: f"{value}" for n, value in enumerate(values)})
-        x = style.position("x", {"domain": [-0.3, len(values) - 0.7], "nice": False}, look)
+        x = style.position("x", -0.3, len(values) - 0.7, look)
         charts.append(_chart(points, x, some[0].scoring, palette) | {"title": printable(title)})
     caption = (
         "The mean last score of each arm's trials at each value, with any other tuned names at "
         "their best. A ring marks what was chosen, and a value whose trials were lost has no dot."
     )
-    return style.figure("tuning", caption, style.in_pairs(charts))
+    return Figure("tuning", caption, style.in_pairs(charts))
 
 
 def _profile(search: Search, name: str) -> dict[Any, float]:
@@ -87,7 +86,7 @@ def _chart(points: Sequence[Spec], x: Spec, scoring: Scoring, palette: Palette) 
     y = style.score_axis(
         "score", np.array(scores or [0]), Scoring(scoring.metric, scoring.better), 7
     )
-    legend = legend_of(palette)
+    legend = palette.legend()
     place: Spec = {"x": x, "y": y, "color": palette.colour(legend)}
     bar = place | {"y": {**y, "field": "low"}, "y2": {"field": "high"}}
     ring = {"type": "point", "size": 170, "opacity": 1, "strokeWidth": 1.3}

@@ -31,19 +31,13 @@ def example(record: RunRecord) -> Figure | None:
         padded = np.pad(array, ((steps - len(array), 0), (0, 0)), constant_values=np.nan)
         ticks = {"title": "Time step", "grid": False, "tickMinStep": 1, "format": "d"}
         side = {"title": name.capitalize(), "titleAngle": 0, "titleAlign": "right", "values": []}
-        x = style.position(
-            "time",
-            {"domain": [0, steps], "nice": False},
-            ticks if name == list(arrays)[-1] else None,
-        )
-        y = style.position(
-            "channel", {"domain": [0, array.shape[1]], "nice": False}, side | {"domain": False}
-        )
+        x = style.position("time", 0, steps, ticks if name == list(arrays)[-1] else None)
+        y = style.position("channel", 0, array.shape[1], side | {"domain": False})
         colours = raster.REDS if name == "error" else raster.BLUES
         charts.append(
             raster.heat_map(padded.T[::-1], colours, x, y)
             | {"width": cell * steps, "height": min(160, max(cell, 6) * array.shape[1])}
-            | {"view": {"stroke": "#999999"}}
+            | {"view": raster.BORDER}
         )
     title = printable(given.get("title", "An example"))
     caption = (
@@ -51,4 +45,4 @@ def example(record: RunRecord) -> Figure | None:
         f"{record.seed}. Each row is a channel, from 0 (light) to 1 (dark). No answer is due in "
         "the grey steps."
     )
-    return style.figure("example", caption, {"title": title, "vconcat": charts, "spacing": 10})
+    return Figure("example", caption, {"title": title, "vconcat": charts, "spacing": 10})

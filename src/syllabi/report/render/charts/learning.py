@@ -29,47 +29,39 @@ def task_curves(panels: Sequence[Panel], palette: Palette) -> Figure | None:
     for panel in {panel.group: panel for panel in panels}.values():
         runs = panel.curves.runs
         for name in list(dict.fromkeys(name for run in runs for name in run.tasks))[:MOST_CHARTS]:
-            own = [
-                replace(r, columns={**r.columns, "target": r.tasks[name]})
-                for r in runs
-                if name in r.tasks
-            ]
+            had = (run for run in runs if name in run.tasks)
+            own = [replace(r, columns={**r.columns, "target": r.tasks[name]}) for r in had]
             if any(run.measures("target") for run in own):
                 scoring = Scoring(name, panel.scoring.better)
                 part = Panel(replace(panel.curves, runs=own), scoring, "target", panel.axis)
-                titled.append(
-                    (printable(name if panel.group is None else f"{panel.group}: {name}"), part)
-                )
+                title = name if panel.group is None else f"{panel.group}: {name}"
+                titled.append((printable(title), part))
     return _figure("tasks", titled, palette) if titled else None
 
 
 def _figure(name: str, titled: Sequence[tuple[str, Panel]], palette: Palette) -> Figure:
     panels = [panel for _, panel in titled[:MOST_CHARTS]]
     unit, scoring = panels[0].unit, panels[0].scoring
-    runs = [run for panel in panels for some in panel.runs.values() for run in some]
-    few = all(len(some) <= FEW_RUNS for panel in panels for some in panel.runs.values())
+    arms = [runs for panel in panels for runs in panel.runs.values()]
+    states, few = {run.state for runs in arms for run in runs}, max(map(len, arms)) <= FEW_RUNS
     trimmed = any(map(_untrained_dominates, panels))
     remarks = {
         "The score before training is far off the scale, and is left out.": trimmed,
         "The dotted line counts as solved.": scoring.solved is not None,
-        "A run that stopped once solved keeps its last score.": any(
-            run.state == "stopped" for run in runs
-        ),
-        "A run that diverged takes the worst score seen.": any(
-            run.state == "diverged" for run in runs
-        ),
+        "A run that stopped once solved keeps its last score.": "stopped" in states,
+        "A run that diverged takes the worst score seen.": "diverged" in states,
         f"The first {MOST_CHARTS} of {len(titled)} charts are shown.": len(titled) > MOST_CHARTS,
     }
     spread = "every run" if few else "the middle half of the runs"
     caption = f"Lines are medians over runs, and bands hold {spread}."
-    if all(len(some) <= 1 for panel in panels for some in panel.runs.values()):
+    if max(map(len, arms)) <= 1:
         caption = "Each line is one run."
     charts = [
         _chart(panel, palette, 0 if few else 0.25, index, len(panels), trimmed) | {"title": title}
         for index, (title, panel) in enumerate(titled[:MOST_CHARTS])
     ]
     notes = (remark for remark, applies in remarks.items() if applies)
-    return style.figure(
+    return Figure(
         name,
         " ".join([f"Score against {UNITS[unit]}.", caption, *notes]),
         style.in_pairs(charts) | {"params": [{"name": style.ON_SCREEN, "value": False}]},
@@ -103,8 +95,9 @@ def _chart(
     shown = np.array([row[key] for row in rows for key in ("low", "high")])
     x = style.time_axis("time", panel.unit, end)
     y = style.score_axis("median", shown, panel.scoring, 8)
-    legend, picked = legend_of(palette), f"picked_{position}"
+    legend, picked = palette.legend(), f"picked_{position}"
     line = {"x": x, "y": y, "color": palette.colour(legend)}
+    dashed = line | {"strokeDash": palette.dash(legend)}
     band = line | {"y": {**y, "field": "low"}, "y2": {"field": "high"}}
     tips = [{"field": "arm"}, {"field": "time", "title": panel.unit, "format": ",~f"}]
     tips += [{"field": name, "format": ".4~g"} for name in ("median", "low", "high")]
@@ -113,53 +106,19 @@ def _chart(
         # Plain opacity would have each mark composited apart, which is far slower to rasterise.
         return {f"{part}Opacity": {"condition": {"param": picked, "value": full}, "value": faded}}
 
-    return {
-        "width": style.PANEL_WIDTH if panels > 1 else 2 * style.PANEL_WIDTH,
-        "height": 260,
-        "data": {"values": rows},
-        "layer": [
-            {
-                "mark": {"type": "area", "opacity": 1, "aria": False},
-                "encoding": band | opacity("fill", 0.1, 0.02),
-            },
-            *style.threshold_rule(panel.scoring, "y", y),
-            {
-                "mark": {"type": "line", "strokeWidth": 1.8, "strokeJoin": "round", "aria": False},
-                "encoding": line
-                | {"strokeDash": palette.dash(legend)}
-                | opacity("stroke", 1, 0.12),
-                "params": [
-                    {
-                        "name": picked,
-                        "select": {"type": "point", "fields": ["id"]},
-                        "bind": "legend",
-                    }
-                ],
-            },
-            style.layer(alone, {"type": "circle", "size": 50, "opacity": 1}, **line),
-            {
-                "transform": [{"filter": f"{style.ON_SCREEN} && datum.tip"}],
-                "mark": {"type": "circle", "size": 120, "opacity": 0, "aria": False},
-                "encoding": {"x": x, "y": y, "tooltip": tips},
-            },
-        ],
-    }
-
-
-def legend_of(palette: Palette) -> Spec:
-    """A legend of lines that names every arm."""
-    longest = max(map(len, palette.labels))
-    one_row = sum(len(label) + 7 for label in palette.labels) < 120
-    return {
-        "title": None,
-        "columns": 0 if one_row else max(3, 120 // (longest + 7)),
-        "symbolType": "stroke",
-        "symbolStrokeWidth": 2.5,
-        "symbolSize": 400,
-        "symbolOpacity": 1,
-        "symbolLimit": 0,
-        **style.named_ticks(dict(enumerate(palette.labels))),
-    }
+    stroke = {"type": "line", "strokeWidth": 1.8, "strokeJoin": "round"}
+    pick = {"name": picked, "select": {"type": "point", "fields": ["id"]}, "bind": "legend"}
+    target = {"type": "circle", "size": 120, "opacity": 0}  # for the pointer to find a tip on
+    layers = [
+        style.layer(None, {"type": "area", "opacity": 1}, **band, **opacity("fill", 0.1, 0.02)),
+        *style.threshold_rule(panel.scoring, "y", y),
+        style.layer(None, stroke, **dashed, **opacity("stroke", 1, 0.12)) | {"params": [pick]},
+        style.layer(alone, {"type": "circle", "size": 50, "opacity": 1}, **line),
+        style.layer(None, target, x=x, y=y, tooltip=tips)
+        | {"transform": [{"filter": f"{style.ON_SCREEN} && datum.tip"}]},
+    ]
+    width = style.PANEL_WIDTH if panels > 1 else 2 * style.PANEL_WIDTH
+    return {"width": width, "height": 260, "data": {"values": rows}, "layer": layers}
 
 
 def _points(scores: Scores, start: float, end: float, most: int, tail: float) -> Iterator[Spec]:

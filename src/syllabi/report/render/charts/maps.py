@@ -24,12 +24,12 @@ _SHARES = {share**0.5: f"{share:.0%}" for share in (0, 0.01, 0.1, 0.25, 0.5, 1)}
 Shade = Callable[[np.ndarray], np.ndarray]
 
 
-def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> dict[str, Figure]:
+def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> list[Figure]:
     """A figure for each record that has trained, with one scale of scores for them all."""
     scores = np.concatenate([[], *(r.scores[r.curves["step"] > 0].ravel() for r in records)])
     scores = scores[np.isfinite(scores)]
     scale = _score_scale(scores, scoring) if len(scores) else None
-    return {r.syllabus: _figure(r, scale) for r in records if r.draws.any() and len(r.tasks) > 1}
+    return [_figure(r, scale) for r in records if r.draws.any() and len(r.tasks) > 1]
 
 
 def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
@@ -68,7 +68,7 @@ def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
         "hconcat": sides,
         "resolve": {"scale": {"color": "independent"}},
     }
-    return style.figure(f"tasks-{file_name(record.syllabus)}", caption, spec)
+    return Figure(f"tasks-{file_name(record.syllabus)}", caption, spec, record.syllabus)
 
 
 def _side(
@@ -90,20 +90,15 @@ def _side(
     edge = {"type": "rule", "color": "black", "strokeOpacity": 0.18, "strokeWidth": 0.6}
     circle = {"type": "point", "fill": "white", "stroke": style.INK, "size": 28, "opacity": 1}
     tips = [{"field": "step"}, {"field": "to", "title": "promoted to"}]
-    rows = [
-        {
-            "title": {"text": title, "fontWeight": "normal", "fontSize": 12},
-            "width": style.PANEL_WIDTH,
-            "height": task_axis.height(tasks),
-            "view": {"stroke": "#999999"},
-            "layer": [
-                raster.heat_map(shades, shading.colours, x, y),
-                style.layer(task_axis.band_edges(tasks), edge, y=y),
-                style.layer(promotions, circle | {"strokeWidth": 1.2}, x=x, y=y, tooltip=tips),
-                shading.legend(style.PANEL_WIDTH),
-            ],
-        }
+    layers = [
+        raster.heat_map(shades, shading.colours, x, y),
+        style.layer(task_axis.band_edges(tasks), edge, y=y),
+        style.layer(promotions, circle | {"strokeWidth": 1.2}, x=x, y=y, tooltip=tips),
+        shading.legend(style.PANEL_WIDTH),
     ]
+    frame = {"width": style.PANEL_WIDTH, "height": task_axis.height(tasks), "view": raster.BORDER}
+    heading = {"text": title, "fontWeight": "normal", "fontSize": 12}
+    rows = [frame | {"title": heading, "layer": layers}]
     if _has_grid(record):
         rows.append(_snapshots(record, snapshots, snapshot_titles, shading))
     return {"vconcat": rows, "spacing": 14, "resolve": {"legend": {"color": "shared"}}}
@@ -126,7 +121,7 @@ def _snapshots(
         charts.append(
             raster.heat_map(cells.reshape(record.tasks.shape), shading.colours, x, y)
             | {"title": {"text": title, "fontSize": 10, "fontWeight": "normal", "offset": 3}}
-            | {"width": 76, "height": 76, "view": {"stroke": "#999999"}}
+            | {"width": 76, "height": 76, "view": raster.BORDER}
         )
     return {"hconcat": charts, "spacing": 12, "bounds": "flush"}
 

@@ -25,7 +25,7 @@ def ranges(records: Sequence[RunRecord], axis: Axis, palette: Palette) -> Figure
     caption = "Each band is the range that one run drew from. Dotted lines are the limits."
     if len(names) > len(charts):
         caption += f" The first {len(charts)} of {len(names)} parameters are shown."
-    return style.figure("ranges", caption, style.in_pairs(charts))
+    return Figure("ranges", caption, style.in_pairs(charts))
 
 
 def _chart(name: str, records: Sequence[RunRecord], axis: Axis, palette: Palette) -> Spec:
@@ -41,8 +41,8 @@ def _chart(name: str, records: Sequence[RunRecord], axis: Axis, palette: Palette
             for point in points[np.linspace(0, len(points) - 1, count).astype(int)]
         ]
     margin = 0.04 * (max(limits) - min(limits)) or 1
-    scale = {"domain": [min(limits) - margin, max(limits) + margin], "nice": False}
-    y = style.position("low", scale, {"title": printable(name), "tickCount": 6})
+    look = {"title": printable(name), "tickCount": 6}
+    y = style.position("low", min(limits) - margin, max(limits) + margin, look)
     shown = {float(palette.labels.index(r.syllabus)): r.syllabus for r in records}
     legend = {"title": None, "symbolOpacity": 1, "symbolType": "stroke", **style.named_ticks(shown)}
     shared = {
@@ -54,12 +54,8 @@ def _chart(name: str, records: Sequence[RunRecord], axis: Axis, palette: Palette
     edge = {"type": "line", "strokeWidth": 1.2}
     dotted = {"type": "rule", "color": style.FAINT, "strokeDash": [2, 3]}
     layers = [
-        {"mark": {"aria": False, **mark}, "encoding": shared | more}
-        for mark, more in [
-            (band, {"y": y, "y2": {"field": "high"}}),
-            (edge, {"y": y}),
-            (edge, {"y": y | {"field": "high"}}),
-        ]
+        style.layer(None, band, **shared, y=y, y2={"field": "high"}),
+        *(style.layer(None, edge, **shared, y=y | {"field": end}) for end in ("low", "high")),
+        style.layer([{"low": limit} for limit in sorted(limits)], dotted, y=y),
     ]
-    layers.append(style.layer([{"low": limit} for limit in sorted(limits)], dotted, y=y))
     return {"data": {"values": rows}, "width": style.PANEL_WIDTH, "height": 200, "layer": layers}

@@ -1,12 +1,12 @@
 """Heat maps as embedded images, since a shape for each cell would make pages huge and slow."""
 
 import base64
-import struct
-import zlib
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from syllabi.report.render.charts import style
 from syllabi.report.render.charts.style import Spec
@@ -14,6 +14,7 @@ from syllabi.report.render.charts.style import Spec
 # ColorBrewer's sequential schemes, which stay in order for every kind of colour vision.
 BLUES = ("#ffffff", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
 REDS = ("#fffff5", "#fee391", "#fe9929", "#cc4c02", "#662506")
+BORDER = {"stroke": "#999999"}
 
 _UNMEASURED = (208, 212, 217)
 _LEAST_PIXELS = 320  # a side, as some PDF viewers blur a small image when they enlarge it
@@ -45,10 +46,11 @@ class Shading:
 def heat_map(shades: np.ndarray, colours: Sequence[str], x: Spec, y: Spec) -> Spec:
     """A layer that fills the domains of `x` and `y` with `shades`, whose first row is lowest."""
     (left, right), (foot, top) = x["scale"]["domain"], y["scale"]["domain"]
-    image = _png(_paint(shades[::-1], colours))
+    image = io.BytesIO()
+    Image.fromarray(_paint(shades[::-1], colours)).save(image, "png")
     row = {x["field"]: left, "right": right, y["field"]: foot, "top": top}
     return style.layer(
-        [row | {"image": f"data:image/png;base64,{base64.b64encode(image).decode()}"}],
+        [row | {"image": f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"}],
         {"type": "image", "aspect": False, "smooth": False},
         url={"field": "image", "type": "nominal"},
         x=x,
@@ -67,17 +69,3 @@ def _paint(shades: np.ndarray, colours: Sequence[str]) -> np.ndarray:
     for side in 0, 1:
         pixels = pixels.repeat(-(-_LEAST_PIXELS // shades.shape[side]), axis=side)
     return pixels
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    height, width, _ = pixels.shape
-    scanlines = np.pad(pixels.reshape(height, -1), ((0, 0), (1, 0)))  # each led by "no filter"
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0),  # 8-bit RGB
-        b"IDAT" + zlib.compress(scanlines.tobytes()),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in chunks
-    )

@@ -1,21 +1,24 @@
 """Charts with a row for each arm and a dot for each run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
-from syllabi.core.scoring import SETTINGS, Scoring
+from syllabi.core.scoring import SETTINGS, Scoring, Setting
 from syllabi.curves.phrases import printable
+from syllabi.curves.stats.inference import Values
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.table import Seed
 from syllabi.report.render.charts import style
 from syllabi.report.render.charts.style import Figure, Palette, Spec
-from syllabi.report.text.wording import SETTING_TITLES, UNITS, amount, panel_title
+from syllabi.report.text.wording import UNITS, amount, panel_title
 from syllabi.runlog.records import RunRecord
 
 MOST_TESTS = 12
 
 _WIDTH = 300
+_DOT = {"type": "circle", "size": 36, "opacity": 1, "stroke": "white", "strokeWidth": 0.6}
 _TIPS = [{"field": "seed"}, {"field": "value", "type": "quantitative", "format": ",.6~g"}]
 
 
@@ -33,7 +36,7 @@ def outcomes(panels: Sequence[Panel], palette: Palette) -> Figure:
     if len(charts) == 1:
         charts[0]["width"] = 2 * _WIDTH
     caption = " ".join(dict.fromkeys(captions[panel.judges_time] for panel in panels))
-    return style.figure("runs", caption, style.in_pairs(charts))
+    return Figure("runs", caption, style.in_pairs(charts))
 
 
 def generalisation(
@@ -51,11 +54,11 @@ def generalisation(
                     runs.setdefault(record.syllabus, {})[record.seed] = score
     rows = []
     for test, by_setting in list(tests.items())[:MOST_TESTS]:
-        every = [v for runs in by_setting.values() for x in runs.values() for v in x.values()]
-        x, shown = _score_axis(np.array(every), scoring, 7)
+        every = [runs for arms in by_setting.values() for runs in arms.values()]
+        x, shown = _score_axis(every, scoring, 7)
         charts = [
             _boxes(by_setting[setting], x, palette, shown, labelled=index == 0)
-            | {"title": _test_title(test, SETTING_TITLES[setting])}
+            | {"title": _test_title(test, setting)}
             for index, setting in enumerate(s for s in SETTINGS if s in by_setting)
         ]
         rows.append({"hconcat": charts})
@@ -67,67 +70,51 @@ def generalisation(
     untested = sum(not (record.ending and record.ending.generalisation) for record in records)
     caption += f" Runs that were never tested, and have no dot: {untested}." * bool(untested)
     caption += f" The first {MOST_TESTS} tests are shown." * (len(tests) > MOST_TESTS)
-    return style.figure("generalisation", caption, {"vconcat": rows}) if rows else None
+    return Figure("generalisation", caption, {"vconcat": rows}) if rows else None
 
 
-def _score_axis(scores: np.ndarray, scoring: Scoring, room: int) -> tuple[Spec, Scoring]:
+def _score_axis(arms: Iterable[Values], scoring: Scoring, room: int) -> tuple[Spec, Scoring]:
     """An axis, and the scoring that it shows: a far threshold would squash the runs together."""
-    solved = scoring.solved
+    scores, solved = np.array([x for runs in arms for x in runs.values()]), scoring.solved
     if solved is not None and np.abs(scores - solved).min() > 2 * np.ptp(scores) > 0:
         scoring = Scoring(f"{scoring.metric} (solved is far off, at {solved:g})", scoring.better)
     return style.score_axis("value", scores, scoring, room), scoring
 
 
-def _test_title(test: str, setting: str) -> Spec:
-    subtitle = f"Weights that were best on {'the ' * ('Target' in setting)}{setting.lower()}"
-    return {
-        "text": printable(test),
-        "subtitle": subtitle,
-        "subtitleColor": style.FAINT,
-        "offset": 12,
-    }
+def _test_title(test: str, setting: Setting) -> Spec:
+    tasks = "the target task" if setting == "target" else "all tasks"
+    words = {"text": printable(test), "subtitle": f"Weights that were best on {tasks}"}
+    return words | {"subtitleColor": style.FAINT, "offset": 12}
 
 
 def _solve_times(panel: Panel, palette: Palette, labelled: bool) -> Spec:
-    dots = [
-        dot | {"solved": bool(solved)}
-        for label, runs in panel.times.items()
-        for dot, solved in zip(
-            _dots(palette.labels.index(label), dict(zip(runs.seeds, runs.times, strict=True))),
-            runs.solved,
-            strict=True,
-        )
-    ]
-    x = style.time_axis("value", panel.unit, max(dot["value"] for dot in dots) * 1.04)
-    unsolved = not all(dot["solved"] for dot in dots)
-    x["axis"]["title"] += " to solve" + " (hollow: unsolved at the end)" * unsolved
+    solved: list[Spec] = []
+    unsolved: list[Spec] = []
+    for label, runs in panel.times.items():
+        dots = _dots(palette.labels.index(label), dict(zip(runs.seeds, runs.times, strict=True)))
+        solved += compress(dots, runs.solved)
+        unsolved += compress(dots, ~runs.solved)
+    x = style.time_axis("value", panel.unit, max(dot["value"] for dot in solved + unsolved) * 1.04)
+    x["axis"]["title"] += " to solve" + " (hollow: unsolved at the end)" * bool(unsolved)
     place = {"x": x, "y": _rows(palette, labelled), "color": palette.colour(), "tooltip": _TIPS}
     arrow = {"type": "point", "shape": "triangle-right", "size": 60, "strokeWidth": 1.3}
-    return _frame(palette) | {
-        "title": panel_title(panel),
-        "layer": [
-            style.layer([d for d in dots if d["solved"]], _dot_mark(55), **place),
-            style.layer([d for d in dots if not d["solved"]], arrow | {"opacity": 1}, **place),
-        ],
-    }
+    layers = [
+        style.layer(solved, _DOT | {"size": 55}, **place),
+        style.layer(unsolved, arrow | {"opacity": 1}, **place),
+    ]
+    return _strip(layers, palette) | {"title": panel_title(panel)}
 
 
 def _finals(panel: Panel, palette: Palette, labelled: bool) -> Spec:
     horizon = panel.score_horizon
-    samples = {label: scores.at(horizon) for label, scores in panel.scores.items()}
-    runs = {label: dict(zip(s.seeds, s.values, strict=True)) for label, s in samples.items()}
-    every = np.concatenate([sample.values for sample in samples.values()])
-    x, shown = _score_axis(every, panel.scoring, 6)
+    runs = {label: scores.at(horizon).by_seed() for label, scores in panel.scores.items()}
+    x, shown = _score_axis(runs.values(), panel.scoring, 6)
     when = f", after {amount(horizon, panel.unit)}" * (not panel.curves.only_final_scores)
     return _boxes(runs, x, palette, shown, labelled) | {"title": panel_title(panel) + when}
 
 
 def _boxes(
-    runs: Mapping[str, Mapping[Seed, float]],
-    x: Spec,
-    palette: Palette,
-    scoring: Scoring,
-    labelled: bool,
+    runs: Mapping[str, Values], x: Spec, palette: Palette, scoring: Scoring, labelled: bool
 ) -> Spec:
     boxes, dots = [], []
     for index, label in enumerate(palette.labels):
@@ -140,41 +127,30 @@ def _boxes(
     tall = {"y": {**y, "field": "top"}, "y2": {"field": "foot"}, "color": colour}
     whisker = {"x": {**x, "field": "least"}, "x2": {"field": "most"}, "y": y, "color": colour}
     quartiles = {"x": {**x, "field": "q1"}, "x2": {"field": "q3"}}
-    return _frame(palette) | {
-        "layer": [
-            *style.threshold_rule(scoring, "x", x),
-            style.layer(boxes, {"type": "rule"}, **whisker),
-            style.layer(boxes, {"type": "rect", "fillOpacity": 0.22}, **quartiles, **tall),
-            style.layer(boxes, {"type": "rule", "strokeWidth": 2}, x=x, **tall),
-            style.layer(dots, _dot_mark(36), x=x, y=y, color=colour, tooltip=_TIPS),
-        ]
-    }
+    layers = [
+        *style.threshold_rule(scoring, "x", x),
+        style.layer(boxes, {"type": "rule"}, **whisker),
+        style.layer(boxes, {"type": "rect", "fillOpacity": 0.22}, **quartiles, **tall),
+        style.layer(boxes, {"type": "rule", "strokeWidth": 2}, x=x, **tall),
+        style.layer(dots, _DOT, x=x, y=y, color=colour, tooltip=_TIPS),
+    ]
+    return _strip(layers, palette)
 
 
-def _dots(index: int, values: Mapping[Seed, float]) -> list[Spec]:
+def _dots(index: int, values: Values) -> list[Spec]:
     """Runs spread evenly across their row, so that equal values do not hide each other."""
-    offsets = np.linspace(-0.36, 0.36, len(values) + 2)[1:-1]
+    rows = map(style.rounded, index + np.linspace(-0.36, 0.36, len(values) + 2)[1:-1])
     return [
-        {
-            "id": index,
-            "row": style.rounded(index + offset),
-            "seed": printable(seed),
-            "value": style.rounded(value),
-        }
-        for (seed, value), offset in zip(values.items(), offsets, strict=True)
+        {"id": index, "row": row, "seed": printable(seed), "value": style.rounded(value)}
+        for (seed, value), row in zip(values.items(), rows, strict=True)
     ]
 
 
-def _dot_mark(size: int) -> Spec:
-    return {"type": "circle", "size": size, "opacity": 1, "stroke": "white", "strokeWidth": 0.6}
-
-
 def _rows(palette: Palette, labelled: bool) -> Spec:
-    scale = {"domain": [-0.5, len(palette.labels) - 0.5], "reverse": True, "nice": False}
     axis = {"title": None, "labels": labelled, "ticks": False, "labelPadding": 8, "domain": False}
     axis |= {"labelOverlap": False} | style.named_ticks(dict(enumerate(palette.labels)))
-    return style.position("row", scale, axis)
+    return style.position("row", -0.5, len(palette.labels) - 0.5, axis, reverse=True)
 
 
-def _frame(palette: Palette) -> Spec:
-    return {"width": _WIDTH, "height": 30 * len(palette.labels)}
+def _strip(layers: Sequence[Spec], palette: Palette) -> Spec:
+    return {"width": _WIDTH, "height": 30 * len(palette.labels), "layer": layers}

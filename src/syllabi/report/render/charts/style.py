@@ -57,7 +57,13 @@ class Figure:
 
     name: str
     caption: str
-    spec: Spec
+    chart: Spec
+    arm: str | None = None  # if it shows just one
+
+    @property
+    def spec(self) -> Spec:
+        """The chart in the common style."""
+        return {**self.chart, "config": _CONFIG, "description": self.caption}
 
 
 class Palette:
@@ -78,14 +84,24 @@ class Palette:
         """The encoding of the field `id` as a pattern of dashes."""
         return self._by_id(self.dashes, legend)
 
+    def legend(self) -> Spec:
+        """A legend of lines that names every arm."""
+        longest = max(map(len, self.labels))
+        one_row = sum(len(label) + 7 for label in self.labels) < 120
+        return {
+            "title": None,
+            "columns": 0 if one_row else max(3, 120 // (longest + 7)),
+            "symbolType": "stroke",
+            "symbolStrokeWidth": 2.5,
+            "symbolSize": 400,
+            "symbolOpacity": 1,
+            "symbolLimit": 0,
+            **named_ticks(dict(enumerate(self.labels))),
+        }
+
     def _by_id(self, looks: Sequence[Any], legend: Spec | None) -> Spec:
         scale = {"domain": list(range(len(looks))), "range": looks}
         return {"field": "id", "type": "nominal", "scale": scale, "legend": legend}
-
-
-def figure(name: str, caption: str, spec: Spec) -> Figure:
-    """Finish a chart in the common style."""
-    return Figure(name, caption, {**spec, "config": _CONFIG, "description": caption})
 
 
 def in_pairs(charts: Sequence[Spec]) -> Spec:
@@ -95,9 +111,10 @@ def in_pairs(charts: Sequence[Spec]) -> Spec:
     return rows[0] if len(rows) == 1 else {"vconcat": rows}
 
 
-def layer(rows: Sequence[Spec], mark: Spec, **encoding: Any) -> Spec:
-    """One kind of mark, drawn once for each row."""
-    return {"data": {"values": list(rows)}, "mark": {"aria": False, **mark}, "encoding": encoding}
+def layer(rows: Sequence[Spec] | None, mark: Spec, **encoding: Any) -> Spec:
+    """One kind of mark, drawn once for each row. With None, the rows are the whole chart's."""
+    data = {} if rows is None else {"data": {"values": list(rows)}}
+    return data | {"mark": {"aria": False, **mark}, "encoding": encoding}
 
 
 def named_ticks(names: Mapping[float, str]) -> Spec:
@@ -108,8 +125,9 @@ def named_ticks(names: Mapping[float, str]) -> Spec:
     return {"values": values, "labelExpr": f"split({texts}, '\\n')[indexof({values}, datum.value)]"}
 
 
-def position(field: str, scale: Spec, axis: Spec | None) -> Spec:
-    """The encoding of a number as a position."""
+def position(field: str, low: float, high: float, axis: Spec | None, **scale: Any) -> Spec:
+    """The encoding of a number as a position, on a scale from exactly `low` to `high`."""
+    scale |= {"domain": [low, high], "nice": False}
     return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
 
@@ -118,7 +136,7 @@ def time_axis(field: str, unit: str, end: float) -> Spec:
     title = "Training steps" if unit == "step" else unit.capitalize()
     look = {"title": title, "tickCount": 5, "format": "~s" if end >= 1e4 else ",~f"}
     look |= {"labelExpr": "datum.value ? datum.label : '0'", "grid": False}
-    return position(field, {"domain": [0, end or 1], "nice": False}, look)
+    return position(field, 0, end or 1, look)
 
 
 def knee(scores: np.ndarray, scoring: Scoring) -> float | None:
@@ -131,22 +149,19 @@ def knee(scores: np.ndarray, scoring: Scoring) -> float | None:
 
 def score_axis(field: str, scores: np.ndarray, scoring: Scoring, room: int) -> Spec:
     """A position for these scores and the threshold, on an axis with `room` for so many ticks."""
-    look: Spec = {"title": printable(scoring.metric), "tickCount": room}
+    title = printable(scoring.metric)
     scores = np.append(scores, [] if scoring.solved is None else [scoring.solved])
-    bend, top = knee(scores, scoring), float(scores.max())
+    bend, least, top = knee(scores, scoring), float(scores.min()), float(scores.max())
     if bend is None:
-        spread = float(np.ptp(scores)) or abs(top) or 1.0
-        low = float(scores.min()) - 0.04 * spread
-        low = max(low, 0) if scores.min() >= 0 else low
-        return position(field, {"domain": [low, top + 0.04 * spread], "nice": False}, look)
-    least = float(scores.min())
+        margin = 0.04 * (top - least or abs(top) or 1.0)
+        low = max(least - margin, 0) if least >= 0 else least - margin
+        return position(field, low, top + margin, {"title": title, "tickCount": room})
+    top *= 1.15
+    low, ticks, scale = 0.0, log_ticks(bend, top, room), {"type": "symlog", "constant": bend}
     if scoring.solved is None and least > bend / 20:  # as a perplexity, it never nears zero
-        scale = {"type": "log", "domain": [least / 1.15, top * 1.15], "nice": False}
-        marks = named_ticks({x: number(x, 1) for x in log_ticks(least, top * 1.15, room + 3)[1:]})
-        return position(field, scale, {"title": f"{look['title']} (log scale)", **marks})
-    scale = {"type": "symlog", "constant": bend, "domain": [0, top * 1.15], "nice": False}
-    ticks = named_ticks({tick: number(tick, 1) for tick in log_ticks(bend, top * 1.15, room)})
-    return position(field, scale, {"title": f"{look['title']} (log scale)", **ticks})
+        low, ticks, scale = least / 1.15, log_ticks(least, top, room + 3)[1:], {"type": "log"}
+    look = {"title": f"{title} (log scale)", **named_ticks({x: number(x, 1) for x in ticks})}
+    return position(field, low, top, look, **scale)
 
 
 def log_ticks(bend: float, top: float, room: int) -> list[float]:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from syllabi.core.tasks import Tasks
 from syllabi.curves.phrases import printable
 from syllabi.report.render.charts import style
@@ -22,15 +20,11 @@ def task_axis(tasks: Tasks, labelled: bool) -> Spec:
     title = "Task" if tasks.kind != "grid" else names[0]
     if band > 1:
         title += f" ({', '.join(names[1:])} rising within each band)"
-    ticks = {(i + 0.5) * band: first[i] for i in _spaced(first, 20, tasks.kind == "named")}
-    look: Spec = {
-        "title": printable(title) if labelled else None,
-        "labels": labelled,
-        "grid": False,
-    }
+    ticks = {(i + 0.5) * band: first[i] for i in _labelled(tasks)}
+    look: Spec = {"title": printable(title) if labelled else None, "labels": labelled}
     look |= {"ticks": band == 1, "labelPadding": 4, "labelLimit": 140, "domain": False}
-    scale = {"domain": [0, len(tasks)], "nice": False}
-    return style.position("task", scale, look | style.named_ticks(ticks))
+    look |= {"grid": False} | style.named_ticks(ticks)
+    return style.position("task", 0, len(tasks), look)
 
 
 def band_edges(tasks: Tasks) -> list[Spec]:
@@ -47,16 +41,15 @@ def cell_axis(field: str, title: str | None, values: Sequence[Any], labelled: bo
     look |= {"labels": labelled, "labelFontSize": 10, "labelLimit": 34, "labelFlush": False}
     look |= {"grid": False, "ticks": False, "domain": False, "titleLimit": 48}
     ticks = style.named_ticks({0.5: values[0], len(values) - 0.5: values[-1]})
-    return style.position(field, {"domain": [0, len(values)], "nice": False}, look | ticks)
-
-
-def _spaced(values: Sequence[Any], room: int, prefer_all: bool) -> list[int]:
-    room = 2 * room if prefer_all else room
-    stride = math.ceil(len(values) / room)
-    return np.arange(len(values) - 1, -1, -stride)[::-1].tolist()
+    return style.position(field, 0, len(values), look | ticks)
 
 
 def height(tasks: Tasks) -> int:
     """Pixels enough for the labels of `task_axis`."""
-    labels = len(_spaced(next(iter(tasks.axes.values())), 20, tasks.kind == "named"))
-    return max(150 if len(tasks) <= 8 else 260, 13 * labels)
+    return max(150 if len(tasks) <= 8 else 260, 13 * len(_labelled(tasks)))
+
+
+def _labelled(tasks: Tasks) -> range:
+    """The values of the first axis that have room for a label. Names get more than numbers."""
+    stride = math.ceil(tasks.shape[0] / (40 if tasks.kind == "named" else 20))
+    return range(tasks.shape[0] - 1, -1, -stride)[::-1]

@@ -203,13 +203,8 @@ def _scoring(
     if reading.scorings:
         return criteria.choose_scoring(curves, reading.scorings, better, solved)
     said = direction(names)
-    if not better and len(said) == 1 and None not in said:
-        better = said.pop()
-        other = "lower" if better == "higher" else "higher"
-        notes = [
-            f"{str(better).capitalize()} scores are taken to be better, going by the metric's "
-            f"name. If not, give --better {other}."
-        ]
+    if not better and len(said) == 1 and (better := said.pop()):
+        notes = [criteria.guessed(better, "going by the metric's name")]
     elif not better and not reading.tabular and len(curves.runs) > 1:
         raise InputError(
             f"It is not plain which way {listing(names) or 'the score'} improves. Give --better "

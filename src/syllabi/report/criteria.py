@@ -102,17 +102,14 @@ def requested_scoring(
         raise InputError("Give --solved-below or --solved-above, not both.")
     if better not in (None, "lower", "higher"):
         raise InputError(f"--better must be 'lower' or 'higher'; got {better!r}.")
-    options: list[tuple[str, float | None, Better]] = [
-        ("--solved-below", solved_below, "lower"),
-        ("--solved-above", solved_above, "higher"),
-    ]
-    for name, threshold, direction in options:
-        if threshold is not None:
-            check_number("Report", name, threshold)
-            if better not in (None, direction):
-                raise InputError(f"{name} means that {direction} is better. Leave out --better.")
-            return direction, float(threshold)
-    return better, None
+    line, side = (solved_below, "below") if solved_above is None else (solved_above, "above")
+    if line is None:
+        return better, None
+    check_number("Report", f"--solved-{side}", line)
+    implied: Better = "lower" if side == "below" else "higher"
+    if better not in (None, implied):
+        raise InputError(f"--solved-{side} means that {implied} is better. Leave out --better.")
+    return implied, float(line)
 
 
 def choose_scoring(
@@ -145,9 +142,14 @@ def choose_scoring(
         if len(scores := run.curve(setting, "step")[1])
     )
     reason = f"most curves {'rise' if trend > 0 else 'fall'}" if trend else "nothing says otherwise"
-    taken, other = ("Higher", "lower") if trend > 0 else ("Lower", "higher")
-    note = f"{taken} scores are taken to be better, as {reason}. If not, give --better {other}."
-    return Scoring(metric, "higher" if trend > 0 else "lower"), [note] * bool(curves.settings)
+    better = "higher" if trend > 0 else "lower"
+    return Scoring(metric, better), [guessed(better, f"as {reason}")] * bool(curves.settings)
+
+
+def guessed(better: Better, reason: str) -> str:
+    """A note that the direction was not given."""
+    cure = f"If not, give --better {'lower' if better == 'higher' else 'higher'}."
+    return f"{better.capitalize()} scores are taken to be better, {reason}. {cure}"
 
 
 def baseline_notes(curves: Curves, scoring: Scoring, baselines: Mapping[Setting, str]) -> list[str]:

@@ -131,7 +131,7 @@ def _by_groups(groups: dict[Panel, list[SummaryRow]], heading: str) -> Table:
     ]
     every = [row for rows in groups.values() for row in rows]
     labels, runs = dict.fromkeys(row.syllabus for row in every), [row.runs for row in every]
-    measures = list(dict.fromkeys(map(_measure, groups)))
+    measures = dict.fromkeys(map(_measure, groups))
     names = [
         printable(panel.group) + f" ({_measure(panel)})" * (len(measures) > 1) for panel in groups
     ]

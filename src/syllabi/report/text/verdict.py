@@ -94,10 +94,11 @@ def _aside(remarks: Sequence[str]) -> str:
     return f" ({'; '.join(remarks)})" * bool(remarks)
 
 
-def _hides_most_solves(panel: Panel, horizon: float, labels: Sequence[str]) -> bool:
-    """Whether most of these arms' solved runs were solved only after `horizon`."""
-    times = [t for label in labels for t in panel.times[label].times[panel.times[label].solved]]
-    return sum(time > horizon for time in times) > len(times) / 2
+def _hides_most_solves(contest: Contest) -> bool:
+    """Whether most of the two arms' solved runs were solved only after the horizon."""
+    both = (contest.panel.times[label] for label in (contest.syllabus, contest.baseline))
+    times = [time for arm in both for time in arm.times[arm.solved]]
+    return sum(time > contest.ours.horizon for time in times) > len(times) / 2
 
 
 def _observed(panel: Panel) -> Iterator[str]:
@@ -182,14 +183,8 @@ def _short_horizon(panel: Panel, contests: Sequence[Contest]) -> Iterator[str]:
     if panel.score_horizon < SHORT_HORIZON * panel.extent and not all(c.timed for c in contests):
         limit = amount(panel.score_horizon, panel.unit)
         yield f"scores are compared early, at {limit}, where the shortest run ended. {cure}"
-    cut = [
-        contest
-        for contest in contests
-        if contest.result == "undecided"
-        and contest.timed
-        and _hides_most_solves(panel, contest.ours.horizon, (contest.syllabus, contest.baseline))
-    ]
-    if cut:
+    undecided = (contest for contest in contests if contest.timed and contest.result == "undecided")
+    if cut := list(filter(_hides_most_solves, undecided)):
         limit = amount(min(contest.ours.horizon for contest in cut), panel.unit)
         yield (
             "the comparison says little about "

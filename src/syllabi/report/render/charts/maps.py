@@ -1,6 +1,6 @@
 """Task-by-time maps of one run: what was drawn, beside how each task scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ SNAPSHOTS = 4
 _COLUMNS = 680
 _SHARES = {share**0.5: f"{share:.0%}" for share in (0, 0.01, 0.1, 0.25, 0.5, 1)}
 
-Shade = Callable[[np.ndarray], np.ndarray]
+Snapshots = Iterable[tuple[str, np.ndarray]]  # titles, and a value for each task
 
 
 def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> list[Figure]:
@@ -32,7 +32,7 @@ def task_maps(records: Sequence[RunRecord], scoring: Scoring) -> list[Figure]:
     return [_figure(r, scale) for r in records if r.draws.any() and len(r.tasks) > 1]
 
 
-def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
+def _figure(record: RunRecord, scale: Shading | None) -> Figure:
     steps = record.curves["step"]
     starts = _periods(steps, MOST_PERIODS)
     ends = steps[np.append(starts[1:], len(steps)) - 1]
@@ -46,18 +46,15 @@ def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
         return draws / np.maximum(1, draws.sum(axis=1, keepdims=True))
 
     bands = np.arange(0, len(record.tasks), -(-len(record.tasks) // MOST_ROWS))
-    drawn = np.sqrt(np.add.reduceat(shares(starts), bands, axis=1))[period].T
-    titles = [f"to step {number(step)}" for step in steps[lasts]]
-    blues = Shading(
-        raster.BLUES, f"Share of {'draws' if record.tokens is None else 'tokens'}", _SHARES
-    )
-    sides = [_side(record, "Tasks drawn", drawn, np.sqrt(shares(quarters)), titles, blues)]
+    drawn = np.add.reduceat(shares(starts), bands, axis=1)[period].T
+    by_quarter = zip((f"to step {number(x)}" for x in steps[lasts]), shares(quarters), strict=True)
+    unit = "draws" if record.tokens is None else "tokens"
+    blues = Shading(raster.BLUES, f"Share of {unit}", _SHARES, np.sqrt)
+    sides = [_side(record, "Tasks drawn", drawn, by_quarter, blues)]
     if scale and np.isfinite(record.scores).any():
-        shading, shade = scale
-        scored = shade(_pooled(_pooled(record.scores, starts).T, bands))[:, period]
-        titles = [f"step {number(step)}" for step in steps[lasts]]
-        snapshots = shade(record.scores[lasts])
-        sides.append(_side(record, "Score of each task", scored, snapshots, titles, shading))
+        scored = _pooled(_pooled(record.scores, starts).T, bands)[:, period]
+        snapshots = [(f"step {number(steps[last])}", record.scores[last]) for last in lasts]
+        sides.append(_side(record, "Score of each task", scored, snapshots, scale))
     caption = f"{quoted(record.syllabus)}, seed {record.seed}."
     caption += " Circles mark promotions." * bool(record.promotions)
     caption += " The small grids show both axes, by quarter of the run." * _has_grid(record)
@@ -72,12 +69,7 @@ def _figure(record: RunRecord, scale: tuple[Shading, Shade] | None) -> Figure:
 
 
 def _side(
-    record: RunRecord,
-    title: str,
-    shades: np.ndarray,
-    snapshots: np.ndarray,
-    snapshot_titles: Sequence[str],
-    shading: Shading,
+    record: RunRecord, title: str, values: np.ndarray, snapshots: Snapshots, shading: Shading
 ) -> Spec:
     tasks, last = record.tasks, float(record.curves["step"][-1])
     x = style.time_axis("step", "step", last)
@@ -91,7 +83,7 @@ def _side(
     circle = {"type": "point", "fill": "white", "stroke": style.INK, "size": 28, "opacity": 1}
     tips = [{"field": "step"}, {"field": "to", "title": "promoted to"}]
     layers = [
-        raster.heat_map(shades, shading.colours, x, y),
+        raster.heat_map(shading.shade(values), shading.colours, x, y),
         style.layer(task_axis.band_edges(tasks), edge, y=y),
         style.layer(promotions, circle | {"strokeWidth": 1.2}, x=x, y=y, tooltip=tips),
         shading.legend(style.PANEL_WIDTH),
@@ -100,7 +92,7 @@ def _side(
     heading = {"text": title, "fontWeight": "normal", "fontSize": 12}
     rows = [frame | {"title": heading, "layer": layers}]
     if _has_grid(record):
-        rows.append(_snapshots(record, snapshots, snapshot_titles, shading))
+        rows.append(_snapshots(record, snapshots, shading))
     return {"vconcat": rows, "spacing": 14, "resolve": {"legend": {"color": "shared"}}}
 
 
@@ -109,24 +101,23 @@ def _has_grid(record: RunRecord) -> bool:
     return len(shape) == 2 and 1 < min(shape) <= max(shape) <= MOST_ROWS
 
 
-def _snapshots(
-    record: RunRecord, shades: np.ndarray, titles: Sequence[str], shading: Shading
-) -> Spec:
+def _snapshots(record: RunRecord, snapshots: Snapshots, shading: Shading) -> Spec:
     """The grid of tasks itself, at a few moments."""
     (down, rows), (across, columns) = record.tasks.axes.items()
     charts = []
-    for index, (cells, title) in enumerate(zip(shades, titles, strict=True)):
+    for index, (title, values) in enumerate(snapshots):
+        cells = shading.shade(values).reshape(record.tasks.shape)
         x = task_axis.cell_axis("column", across, columns)
         y = task_axis.cell_axis("row", None if index else down, rows, not index)
         charts.append(
-            raster.heat_map(cells.reshape(record.tasks.shape), shading.colours, x, y)
+            raster.heat_map(cells, shading.colours, x, y)
             | {"title": {"text": title, "fontSize": 10, "fontWeight": "normal", "offset": 3}}
             | {"width": 76, "height": 76, "view": raster.BORDER}
         )
     return {"hconcat": charts, "spacing": 12, "bounds": "flush"}
 
 
-def _score_scale(scores: np.ndarray, scoring: Scoring) -> tuple[Shading, Shade]:
+def _score_scale(scores: np.ndarray, scoring: Scoring) -> Shading:
     """Light for the best score and dark for the worst."""
     low, high = float(scores.min()), float(scores.max())
     bend = style.knee(scores, scoring)
@@ -142,7 +133,7 @@ def _score_scale(scores: np.ndarray, scoring: Scoring) -> tuple[Shading, Shade]:
         float(at): number(t, 1 if bend else 3) for at, t in zip(shade(ticks), ticks, strict=True)
     }
     title = f"{printable(scoring.metric)} (darker is worse)"
-    return Shading(raster.REDS, title, dict(sorted(labels.items()))), shade
+    return Shading(raster.REDS, title, dict(sorted(labels.items())), shade)
 
 
 def _periods(steps: np.ndarray, most: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,11 +22,12 @@ _LEAST_PIXELS = 320  # a side, as some PDF viewers blur a small image when they 
 
 @dataclass(frozen=True)
 class Shading:
-    """A ramp of colours over [0, 1], and the labels of its legend."""
+    """A ramp of colours over [0, 1], the labels of its legend, and where values fall on it."""
 
     colours: Sequence[str]
     title: str
     ticks: Mapping[float, str]
+    shade: Callable[[np.ndarray], np.ndarray]
 
     def legend(self, length: int) -> Spec:
         """A layer that draws nothing, but brings the legend with it."""

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import syllabi as sy
 from adapters.loader_helpers import TASK_OF, TASKS, new_loader, train
 from syllabi.adapters.dataloader import CurriculumLoader
-from syllabi.data.order import Place, rows_by_task, spread
+from syllabi.data.feeds.shares import spread
+from syllabi.data.order import Place, rows_by_task
 from syllabi.data.rows import row_tasks
 
 RECORDS = [{"level": task, "row": row} for row, task in enumerate(TASK_OF)]

@@ -241,6 +241,22 @@ def test_a_loss_that_cannot_be_followed_is_refused_with_the_cure(loss_of, findin
         watch(loss_of, data())
 
 
+@pytest.mark.parametrize("inside", [True, False])
+@pytest.mark.parametrize(
+    "bend",
+    [lambda each: ((1 - (-each).exp()) ** 2 * each).mean(), lambda each: each.mean().sqrt()],
+    ids=["focal", "root"],
+)
+def test_a_loss_that_is_no_weighted_sum_of_the_terms_is_refused(bend, inside):
+    loader, model = loader_of(data()), nn.Linear(4, CLASSES)
+    pick, (x, y) = next(iter(loader))
+    with pytest.raises(sy.InputError, match=r"observe\(draw, loss="):
+        with loader.observing(pick):
+            each = ce(model(x[:, 0]), y[:, 0], reduction="none")
+            loss = bend(each) if inside else None
+        (loss if inside else bend(each)).backward()
+
+
 def test_labels_that_were_reordered_before_the_block_are_refused():
     loader = loader_of(data())
     pick, (x, y) = next(iter(loader))

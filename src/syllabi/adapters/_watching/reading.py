@@ -71,7 +71,7 @@ class Reader:
         raise InputError(
             f"{self._name} was told each row's part of the last loss in the observing() block, and "
             "backward() is called on another. Finish the loss inside the block, and take whatever "
-            "is only logged outside it."
+            f"is only logged outside it. If it is no weighted sum of such losses: {self._cure}"
         )
 
     def _refusal(self, terms: Terms, finding: str) -> InputError:
@@ -103,7 +103,7 @@ def _follow(terms: Terms, check: Callable[[Tensor], None]) -> Callable[[], None]
             return result
 
     def change(old: type, new: type) -> None:
-        for tensor in terms.followed():
+        for tensor in terms.derived():
             if type(tensor) is old:
                 tensor.__class__ = new
 

@@ -28,6 +28,7 @@ _FUNCTIONS = {getattr(functional, name) for name in LOSSES if hasattr(functional
 _TURNS = {Tensor.flatten, Tensor.permute, Tensor.t, Tensor.transpose}
 _SUMS = {"sum", "nansum", "dot", "matmul"}
 _AVERAGES = {"mean", "batchmean", "nanmean", "div", "divide", "idiv", "itruediv", "truediv"}
+_PRODUCTS = {"div", "divide", "dot", "imul", "matmul", "mul", "multiply", "rmul", "truediv"}
 _LINEAR = _SUMS | _AVERAGES | MOVES
 _LINEAR |= {
     "add", "bfloat16", "clone", "contiguous", "cpu", "cuda", "double", "float", "half", "iadd",
@@ -78,6 +79,7 @@ class Terms(TorchFunctionMode):
         self._training = torch.is_grad_enabled()
         self._terms: list[_Term] = []
         self._stand_ins = WeakTensorKeyDictionary()
+        self._beyond = WeakTensorKeyDictionary()  # made from those, in ways that we cannot follow
         self._scaled: tuple[Any, Any] = None, None
         self._hooks: list[Any] = []
         self._see = _uncompiled() if "torch._dynamo" in sys.modules else Terms.see
@@ -107,6 +109,10 @@ class Terms(TorchFunctionMode):
             factor = args[-1] if name == "mul" and result is not args[0] else None
             if isinstance(factor, Tensor) and not (factor.ndim or factor.requires_grad):
                 self._scaled = result, args[0]
+        elif self._terms and isinstance(result, Tensor) and result.requires_grad:
+            given = (each for each in args if isinstance(each, Tensor))
+            if any(each in self._stand_ins or each in self._beyond for each in given):
+                self._beyond[result] = True
         return result
 
     def add(
@@ -142,6 +148,10 @@ class Terms(TorchFunctionMode):
     def followed(self) -> list[Tensor]:
         """The terms and the results made from them that are still in use, oldest first."""
         return list(self._stand_ins)
+
+    def derived(self) -> list[Tensor]:
+        """Those, and whatever else has been made from them."""
+        return [*self._stand_ins, *self._beyond]
 
     def by_row(self, losses: Sequence[Tensor]) -> Reading | None:
         """Each row's loss in the sum of `losses`, or None if no term of theirs was followed.
@@ -222,8 +232,11 @@ class Terms(TorchFunctionMode):
         if name not in _LINEAR or "out" in kwargs:
             return None
         given = itertools.chain(*(a if type(a) in (list, tuple) else [a] for a in args))
-        parts = [self._stand_ins.get(each) for each in given if isinstance(each, Tensor)]
-        if not any(parts):
+        tensors = [each for each in given if isinstance(each, Tensor)]
+        parts = [self._stand_ins.get(each) for each in tensors]
+        # A factor for each label that is itself trained, as in a focal loss, is no coefficient.
+        trained = sum(each.requires_grad and each.numel() > 1 for each in tensors)
+        if not any(parts) or (name in _PRODUCTS and trained > 1):
             return None
         with _aside():
             result = func(*(args := list(map(self._copy, args))), **kwargs)

@@ -89,9 +89,14 @@ def test_named_sources_feed_the_loader(make):
     assert split.tasks == sy.Tasks.named(sizes) and type(split.dataset) is not list
     curriculum = sy.Curriculum(split.tasks, sy.Uniform())
     loader = CurriculumLoader(
-        split.dataset, curriculum, task_of=split.task_of, batch_size=3, steps=10
+        split.dataset, curriculum, task_of=split.task_of, batch_size=3, steps=4
     )
-    assert {(draw.task, *batch["from"]) for draw, batch in loader} == {(n,) * 4 for n in sizes}
+    served = [
+        (split.tasks[task], source)
+        for draw, batch in loader
+        for task, source in zip(draw.task_indices, batch["from"], strict=True)
+    ]
+    assert set(served) == {(name, name) for name in sizes}
 
 
 def test_a_models_loss_ranks_rows_with_dropout_off():

@@ -25,11 +25,13 @@ class Reader:
         self._name, self._cure = type(rule).__name__, cure
         self._layout = Layout(one_row)
         self._checked: set[Any] = set()
-        self._stop_following: Callable[[], None] = lambda: None
+        self._stop_following: Callable[[], None] | None = None
 
     def terms(self, weights: np.ndarray, batch: Any, lengths: Any = None) -> Terms:
         """A watch for one pass over `batch`, as it was collated. A packed row needs `lengths`."""
-        self._stop_following()
+        if self._stop_following:
+            self._stop_following()
+            self._stop_following = None
         tokens = owners_of_tokens(batch, len(weights), lengths)
         return Terms(weights, Owners(len(weights), batch, self._layout, tokens))
 

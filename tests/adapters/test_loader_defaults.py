@@ -22,8 +22,8 @@ POINTS = 3 * torch.eye(4)[LABELS] + torch.randn(600, 4, generator=torch.Generato
 CLASSES = TensorDataset(POINTS, LABELS)
 
 
-def by_class(syllabus, **options):
-    split = by_label(CLASSES, LABELS)
+def by_class(syllabus, labels=LABELS, order=None, **options):
+    split = by_label(CLASSES, labels, order=order)
     curriculum = sy.Curriculum(split.tasks, syllabus)
     return CurriculumLoader(CLASSES, curriculum, task_of=split.task_of, batch_size=32, **options)
 
@@ -56,8 +56,26 @@ def test_classes_are_mixed_so_that_batch_norm_learns(syllabus):
     assert accuracy_with_batch_norm(by_class(syllabus, steps=80, mixed=False)) < 0.7
 
 
-def test_a_signal_of_a_whole_step_gets_one_task_a_step():
-    draw, (_, labels) = next(iter(by_class(sy.Exp3S("gradient-prediction-gain"))))
+@pytest.mark.parametrize("syllabus", [sy.Uniform(), sy.Competence(steps=20)], ids=repr)
+def test_classes_are_mixed_when_they_run_from_easy_to_hard(syllabus):
+    ladder = {"order": [2, 0, 3, 1], "steps": 80}
+    assert accuracy_with_batch_norm(by_class(syllabus, **ladder)) > 0.9
+    assert accuracy_with_batch_norm(by_class(syllabus, **ladder, mixed=False)) < 0.7
+
+
+def test_a_ladder_whose_rungs_hold_every_class_has_one_rung_a_batch():
+    rungs = torch.arange(600) // 200
+    draw, (points, _) = next(iter(by_class(sy.Uniform(), rungs, order=[0, 1, 2])))
+    assert torch.isin(points, POINTS[rungs == draw.task]).all()
+
+
+def test_a_signal_of_a_whole_step_gets_one_task_a_step_but_not_one_class_unasked():
+    rule, sources = sy.Exp3S("gradient-prediction-gain"), torch.arange(600) // 200
+    draw, (points, _) = next(iter(by_class(rule, sources)))
+    assert torch.isin(points, POINTS[sources == draw.task]).all()
+    with pytest.raises(sy.InputError, match=r"whole step.*mixed=False.*batch norm"):
+        by_class(rule)
+    draw, (_, labels) = next(iter(by_class(rule, mixed=False)))
     assert set(labels.tolist()) == {draw.task}
 
 

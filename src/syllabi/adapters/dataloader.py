@@ -33,8 +33,8 @@ class CurriculumLoader:
     `task_of` gives each row's task: a list or array, a column's name, or a function of the row.
     A task's rows are used without replacement until they run out, and then shuffled again.
     `batch_size` is per process. A pass has `steps` batches, or no end if that is None; after a
-    `break` or a resume, iteration finishes the pass. With `mixed`, which is the default for tasks
-    that have no order, a batch's rows are spread over the tasks by the distribution. `options` go
+    `break` or a resume, iteration finishes the pass. With `mixed`, the default for classes and for
+    tasks with no order, a batch's rows are spread over the tasks by the distribution. `options` go
     to `DataLoader`, as `pin_memory` does.
 
     A `Mixture` takes the place of the dataset, the curriculum and `task_of`, and its batches are

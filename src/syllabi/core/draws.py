@@ -114,8 +114,8 @@ class DealtDraw(Choice):
         """A task drawn by the shares, which says nothing about the rows."""
         if not self.asked_for:
             warnings.warn(
-                "These tasks have no order, so each batch mixes them, and draw.task is not the "
-                "task of its rows. Use draw.task_indices, or give the loader mixed=False.",
+                "Each batch mixes these tasks, and draw.task is not the task of its rows. "
+                "Use draw.task_indices, or give the loader mixed=False.",
                 stacklevel=2,
             )
         return self.drawn_task

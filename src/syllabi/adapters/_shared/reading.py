@@ -62,6 +62,6 @@ def _by_row(choice: Choice, name: str, value: Any, width: int) -> np.ndarray:
         if getattr(choice, "asked_for", True):
             raise
         raise InputError(
-            f"{error} These tasks have no order, so each batch mixes them. For batches of one "
-            "task, with one number each, give the loader mixed=False."
+            f"{error} These tasks are classes or have no order, so each batch mixes them. For "
+            "batches of one task, with one number each, give the loader mixed=False."
         ) from None

@@ -35,7 +35,7 @@ class CurriculumTrainer(TrainerBase):
 
     `task_of` gives each training row's task: a column's name, a function of the row, or a list.
     `eval_task_of` does so for `eval_dataset`; a name or function given as `task_of` serves both.
-    With `mixed`, the default for tasks that have no order, a step's rows are spread over them.
+    With `mixed`, the default for classes and unordered tasks, a step's rows are spread over them.
     `dropout` is "matched" or "off" in the extra forward passes that some syllabuses need. All other
     arguments are the host's.
 

@@ -50,7 +50,8 @@ def check_mixable(syllabus: Syllabus) -> None:
         raise InputError(
             f"{type(syllabus).__name__} reads {listing(whole)} for a whole step, and a mixed "
             "batch has several tasks to credit. Use a signal that each row has, as ADO and "
-            "PredictionGain do, or batches of one task (mixed=False)."
+            "PredictionGain do, or batches of one task (mixed=False), which harm batch norm if "
+            "the tasks are classes."
         )
 
 

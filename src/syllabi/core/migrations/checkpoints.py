@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any
 
-from syllabi.core.measuring import FORWARD_PASS_SHARE, FROM_LOSS
 from syllabi.core.migrations.format import Format, Stored
 from syllabi.core.migrations.rules import add_later_options
 from syllabi.core.migrations.states import CURRICULUM, selection_to_spread
@@ -60,11 +59,13 @@ def read_start(what: str, event: Any) -> Stored:
 
 def add_costed(start: Stored, evaluations: list[Stored], tasks: int) -> None:
     """Where a log does not say, it had a cost unless a cost of 1 would have given its compute."""
-    extra_losses = len(FROM_LOSS.intersection(start["needs"]["training"]))
-    checks = tasks * bool(start["needs"]["validation"])
+    needs = start["needs"]
+    # Such logs charged a third of a step for each of these, and for each task's validation.
+    extra_losses = len({"loss_after", "probe_loss", "probe_loss_after"} & {*needs["training"]})
+    checks = tasks * bool(needs["validation"])
     for before, point in pairwise([{"step": 0, "compute": 0}, *evaluations]):
         steps, compute = ((point[axis] or 0) - (before[axis] or 0) for axis in ("step", "compute"))
-        passes = (compute - steps) / FORWARD_PASS_SHARE
+        passes = (compute - steps) * 3
         plain = 0 <= round(passes) <= steps * extra_losses + checks
         point.setdefault("costed", not plain or abs(passes - round(passes)) > 1e-3)
 

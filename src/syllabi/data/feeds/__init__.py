@@ -11,9 +11,10 @@ from syllabi.core.selection import Selection
 from syllabi.data.feeds.dealer import Dealer
 from syllabi.data.feeds.feed import Entry, Feed
 from syllabi.data.feeds.picks import Picks
+from syllabi.data.labels import are_classes
 from syllabi.data.lengths import Lengths
 from syllabi.data.order import rows_by_task
-from syllabi.data.rows import PerRow
+from syllabi.data.rows import PerRow, row_tasks
 
 __all__ = ["Dealer", "Entry", "Feed", "check_pairing", "feed_for"]
 
@@ -25,15 +26,18 @@ def feed_for(
     mixed: bool | None,
     collate: Callable[[Any], Any] | None = None,
 ) -> Feed:
-    """The feed of a dataset's rows. Left unset, `mixed` is true of tasks that have no order."""
+    """The feed of a dataset's rows. Left unset, `mixed` is true of classes and unordered tasks."""
     check_pairing(chooser, task_of, mixed)
     if isinstance(chooser, Selection):
         return Picks(dataset, chooser)
     assert isinstance(chooser, Curriculum) and task_of is not None
     tasks, asked_for = chooser.tasks, mixed is not None
+    task_of = row_tasks(tasks, dataset, task_of)
     if mixed is None:
-        # Such tasks may be classes, and batches of one class ruin a model with batch norm.
-        mixed = tasks.kind == "named" and len(tasks) > 1 and not of_a_whole_step(chooser.syllabus)
+        # Batches of one class ruin a model with batch norm, and unordered tasks may be classes.
+        unordered = tasks.kind == "named" and len(tasks) > 1
+        can_mix = not of_a_whole_step(chooser.syllabus)
+        mixed = (unordered and can_mix) or are_classes(dataset, task_of)
     if mixed:
         check_mixable(chooser.syllabus)
     lengths = Lengths(collate)(dataset) if tasks.unit == "tokens" else None

@@ -1,20 +1,18 @@
 """The feed of a selection, whose picks name their own rows."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from syllabi.core.errors import InputError
 from syllabi.core.selection import Pick, Selection
 from syllabi.core.selection.selector import Score
 from syllabi.data.feeds.feed import Entry, Feed, Step
 from syllabi.data.fetching import Order
+from syllabi.data.labels import likeliest_keys, whole_numbers
 from syllabi.data.rows import count_rows
-
-_LABELS = ("labels", "label", "targets", "target", "y")
 
 
 class Picks(Feed):
@@ -56,24 +54,5 @@ class Picks(Feed):
 
     def labels_in(self, batch: Any) -> np.ndarray | None:
         if self._label_keys is None:
-            self._label_keys = _likeliest_keys(batch)[:1]
-        return next((_whole_numbers(batch[key]) for key in self._label_keys), None)
-
-
-def _likeliest_keys(batch: Any) -> list[Any]:
-    """Where a batch has one whole number a row. Labels vary, but less than row numbers do."""
-    if isinstance(batch, Mapping):
-        keys: Any = [key for key in _LABELS if key in batch]
-    else:
-        keys = range(1, len(batch)) if isinstance(batch, list | tuple) else ()
-    found = {key: values for key in keys if (values := _whole_numbers(batch[key])) is not None}
-    kinds = {key: len(np.unique(values)) for key, values in found.items()}
-    return sorted(found, key=lambda key: kinds[key] if kinds[key] > 1 else len(found[key]) / 2)
-
-
-def _whole_numbers(column: Any) -> np.ndarray | None:
-    if not (torch.is_tensor(column) and column.is_cpu and column.shape[1:] in ((), (1,))):
-        return None
-    whole = column.long()
-    is_whole = not column.is_floating_point() or torch.equal(whole.to(column.dtype), column)
-    return whole.numpy().ravel().copy() if is_whole else None
+            self._label_keys = likeliest_keys(batch)[:1]
+        return next((whole_numbers(batch[key]) for key in self._label_keys), None)

@@ -50,6 +50,6 @@ def _numbers(row: Any) -> list[float]:
     found: list[float] = []
     for value in (row, *(_parts(row) if isinstance(row, Mapping | tuple) else ())):
         with suppress(TypeError, ValueError):
-            is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1)
+            is_sized = hasattr(value, "__len__") and getattr(value, "ndim", None) != 0
             found.append(len(value) if is_sized else float(value))
     return found

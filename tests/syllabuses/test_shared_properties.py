@@ -174,7 +174,7 @@ def test_the_others_take_named_tasks(name):
         (lambda: sy.TeacherStudent("x", "lower", absolute="no"), "true or false"),
         (lambda: sy.ErrorSoftmax("x", "lower", temperature=0), "temperature"),
         (lambda: sy.Competence(0), "steps"),
-        (lambda: sy.Competence(10, "cubic"), "pace 'cubic'"),
+        (lambda: sy.Competence(10, "cubic"), "pace in Competence: 'cubic'"),
         (lambda: sy.Learnability(alpha=0), "alpha"),
         (lambda: sy.Fixed([0, 0]), "above 0"),
         (lambda: sy.Fixed([1, -1]), "at least 0"),

@@ -40,7 +40,7 @@ class Tokens(Dataset):
         return SPEED_ROWS
 
     def __getitem__(self, row: int) -> dict[str, Any]:
-        return {"input_ids": self.tokens[row], "label": row % 2}
+        return {"input_ids": self.tokens[row], "label": row // TASKS % 2}
 
 
 class NoisyImages(Dataset):

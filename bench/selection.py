@@ -26,7 +26,7 @@ Clock = Callable[[], float]
 
 def warmed_up(selector: sy.Selector, losses: np.ndarray) -> sy.Selection:
     """A selection at the end of its first round, which began as a classifier's training does."""
-    selection = sy.Selection(len(losses), selector)
+    selection = sy.Selection(len(losses), selector, steps=10**9)
     for start in range(0, len(losses), 100_000):
         pick = selection.sample(min(100_000, len(losses) - start))
         values = losses[pick.rows]

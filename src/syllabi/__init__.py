@@ -21,6 +21,7 @@ from syllabi.syllabuses.ranges import Ranges
 if TYPE_CHECKING:
     from syllabi.benchmarks.networks.variational import Variational
     from syllabi.comparison import compare
+    from syllabi.data.growth.grow import Grow
     from syllabi.data.mixing.mixture import Mixture
     from syllabi.report import analyse, write_report
     from syllabi.study.sources.check import check_student
@@ -31,6 +32,7 @@ __all__ = [
     "Curriculum",
     "Draw",
     "Feedback",
+    "Grow",
     "InputError",
     "Mixture",
     "Needs",
@@ -58,6 +60,7 @@ __all__ += selectors.__all__
 # Loaded on first use, so that `import syllabi` needs NumPy alone.
 _LAZY = {
     "Variational": "syllabi.benchmarks.networks.variational",
+    "Grow": "syllabi.data.growth.grow",
     "Mixture": "syllabi.data.mixing.mixture",
     "analyse": "syllabi.report",
     "check_student": "syllabi.study.sources.check",

@@ -105,6 +105,15 @@ def test_only_a_run_that_stands_out_is_doubted(ends, short):
     assert list(cut_short(runs)) == short
 
 
+def test_an_arm_whose_trials_all_take_fewer_steps_is_not_doubted():
+    runs = [
+        RunProgress(RunName(arm, 0, 500, {"rate": rate}, trial=True), "finished", step)
+        for arm, step in {"small batches": 976, "large batches": 488}.items()
+        for rate in (0.1, 0.3, 1)
+    ]
+    assert not cut_short(runs)
+
+
 def test_a_script_may_signal_its_own_group(tmp_path):
     (tmp_path / "train.sh").write_text(
         "trap '' TERM; printf 'step,loss\\n1,2\\n' > $1/a.csv; kill 0"

@@ -10,6 +10,7 @@ import torch
 
 from syllabi.adapters._shared.batches import Batches
 from syllabi.adapters._shared.ledger import Ledger
+from syllabi.adapters._shared.own_loop import RATES_WATCHED, Rates, own_epochs
 from syllabi.adapters._shared.ranks import Ranks
 from syllabi.adapters._watching.reading import Reader
 from syllabi.adapters.recording import Recorder
@@ -17,8 +18,12 @@ from syllabi.core.chooser import PATIENCE
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.draws import Choice, Draw
 from syllabi.core.errors import InputError, check_number
-from syllabi.core.selection import Selection
+from syllabi.core.selection import Selection, Selector
+from syllabi.data.adopting import loading_of
+from syllabi.data.growth.grow import Grow, as_grow
+from syllabi.data.growth.parts import Cut
 from syllabi.data.mixing.mixture import feed_of
+from syllabi.data.mixing.sources import has_streams
 from syllabi.data.rows import PerRow
 
 __all__ = ["CurriculumLoader"]
@@ -45,6 +50,13 @@ class CurriculumLoader:
     candidates first, `score(batch)` gives each row's loss. All the passes together take no more
     than the selection's `steps`. If neither has `steps`, a pass is one epoch.
 
+    `dataset` may be your own `DataLoader`, and `curriculum` a bare selector. With `epochs`, each
+    pass is an epoch, and later ones may be shorter. `scheduler`, or a list of them, is then moved
+    on for the batches that are left out; one that is stepped once an epoch need not be given.
+    `group_by_length` gives a selection batches of like lengths: True, or each row's length.
+
+    `grow` is "length", "resolution" or a `Grow`. Without a `curriculum`, the rows are shuffled.
+
     `strict` is the default for `load_state_dict`, for a host that calls it, as Accelerate does.
 
     Under DDP, build the same loader on every rank, and iterate, `observe` and `report` on all.
@@ -53,11 +65,15 @@ class CurriculumLoader:
     def __init__(
         self,
         dataset: Any,
-        curriculum: Curriculum | Selection | None = None,
+        curriculum: Curriculum | Selection | Selector | None = None,
         *,
         task_of: PerRow | None = None,
-        batch_size: int,
+        batch_size: int | None = None,
         steps: int | None = None,
+        epochs: int | None = None,
+        scheduler: Any = None,
+        grow: Grow | str | None = None,
+        group_by_length: PerRow | bool = False,
         num_workers: int = 0,
         collate_fn: Callable[[Any], Any] | None = None,
         mixed: bool | None = None,
@@ -67,27 +83,42 @@ class CurriculumLoader:
         strict: bool = True,
         **options: Any,
     ) -> None:
-        if steps is not None:
-            check_number("CurriculumLoader", "steps", steps, whole=True, at_least=1)
-        check_number("The loader", "batch_size", batch_size, whole=True, at_least=1)
-        ranks = Ranks(process_group)
-        planned = steps and steps * batch_size * ranks.size
-        feed = feed_of(dataset, curriculum, task_of, mixed, collate_fn, planned)
+        for name, count in {"steps": steps, "epochs": epochs}.items():
+            if count is not None:
+                check_number("CurriculumLoader", name, count, whole=True, at_least=1)
+        loading = loading_of(dataset, batch_size, num_workers, collate_fn, options, group_by_length)
+        self.dataset, self.batch_size = loading.dataset, loading.batch_size
+        self.grow, ranks = as_grow(grow), Ranks(process_group)
+        rows = self.batch_size * ranks.size
+        planned = steps and steps * (epochs or 1) * rows
+        feed = feed_of(loading, curriculum, task_of, mixed, planned, epochs, shuffles=bool(grow))
         if feed.chooser.wants_seed and ranks.size < Ranks().size:
             raise InputError(
                 "The ranks outside process_group need the same rows, and cannot be told the run's "
                 "seed. Give the curriculum, selection or mixture a seed=, the same on every rank."
             )
-        self.dataset, self.batch_size = dataset, batch_size
         self.curriculum: Any = feed.chooser
         self._ledger = Ledger(feed.chooser, record, ranks)
-        self._batches = Batches(self._ledger, feed, batch_size, num_workers, collate_fn, options)
+        self._batches = Batches(self._ledger, feed, loading)
         natural = feed.steps_per_pass(self._batches.step)
-        if steps:
-            self._batches.check_plan(steps, "Lower steps or leave it out, or raise max_epochs.")
-            feed.chooser.expect(steps)
+        if (epochs or loading.dataset is not dataset) and not (steps or feed.chooser.steps):
+            if has_streams(self.dataset):
+                raise InputError("A stream has no length to count epochs by. Give steps=.")
+            steps = loading.steps_of_an_epoch(feed.dataset, rows)
+        if epochs:
+            self._ledger.epochs = own_epochs(feed.chooser, epochs, steps, scheduler)
+            steps = self._ledger.epochs.full
+        elif scheduler is not None:
+            raise InputError("A scheduler is moved on only where epochs get shorter. Give epochs=.")
+        if total := steps and steps * (epochs or 1):
+            self._batches.check_plan(total, "Lower steps or leave it out, or raise max_epochs.")
+            feed.chooser.expect(total)
+        if self.grow:
+            self.grow.plan(self.grow.steps or feed.chooser.steps or total)
+            self.grow.reach(-1)
         self.steps = steps or feed.chooser.steps or (None if feed.ends_itself else natural)
         self._length = min(self.steps, feed.chooser.steps or self.steps) if self.steps else natural
+        self._rates = Rates() if epochs and scheduler is None and feed.chooser.shortens else None
         if feed.chooser.looks_first and not callable(score):
             raise InputError(
                 "This selector looks at candidates before it picks. Give the loader score=, a "
@@ -99,13 +130,14 @@ class CurriculumLoader:
         self._pass_began = self._iterators = 0
         self._met_plan = False
         self._reader = Reader(feed.chooser.rule, _CURE, self._batches.one_row)
-        self._latest: dict[int, Any] = {}  # the batch as it was collated, by its choice's id
+        self._latest: dict[int, Cut] = {}  # as it was on the CPU, by its choice's id
         self._put_off: list[tuple[Choice, dict[str, Any]]] = []
 
     def __len__(self) -> int:
         if self._length is None:
             raise TypeError("This CurriculumLoader has no end that is known. Give it steps=.")
-        return self._length
+        epochs = self._ledger.epochs
+        return epochs.length if epochs else self._length
 
     @property
     def sampler(self) -> NoReturn:
@@ -123,21 +155,32 @@ class CurriculumLoader:
         self._iterators += 1
         mine = self._iterators
         self._catch_up()
+        epochs = ledger.epochs
         for batch in batches.stream(self._steps_left(), seed_sparingly=True):
-            choice = batches.advance()
+            if self.grow:
+                self.grow.reach(ledger.steps_done, epochs.planned if epochs else None)
+            choice, cut = batches.advance(), self.grow.cut(batch) if self.grow else Cut(batch)
             self._met_plan = ledger.steps_done == self.curriculum.steps
-            self._latest = {choice.id: batch}
-            yield choice, _on_device(batch)
+            self._latest = {choice.id: cut}
+            if self._rates and ledger.steps_done <= min(RATES_WATCHED, self.steps or 0):
+                with self._rates.watching():
+                    yield choice, _on_device(cut.batch)
+            else:
+                yield choice, _on_device(cut.batch)
             if mine != self._iterators:
                 raise InputError(
                     "This iterator is out of date: the loader has since loaded a state or begun "
                     "another. Start a new loop over the loader."
                 )
             self._catch_up()
+            if epochs:
+                epochs.keep_pace(ledger.steps_done)
             if ledger.steps_done == _MOST_UNHEARD:
                 self._refuse_no_feedback()
         self._pass_began = ledger.steps_done
         ledger.finish()
+        if epochs and epochs.number == epochs.count:
+            epochs.finish(ledger.steps_done)
 
     def observe(self, draw: Choice, /, **metrics: Any) -> None:
         """Give training feedback. Over ranks, `cost` is summed and the rest averaged.
@@ -145,6 +188,8 @@ class CurriculumLoader:
         For a mixed draw or a pick, a metric such as `loss` has one value for each row of this
         rank's batch. In a mixed draw, each value goes to its own row's task.
         """
+        if self.grow:
+            metrics = {name: self._by_row(draw, value) for name, value in metrics.items()}
         self._ledger.observe(draw, **metrics)
 
     @contextmanager
@@ -172,7 +217,7 @@ class CurriculumLoader:
 
     def weighted_loss(self, pick: Choice, losses: torch.Tensor, /, **metrics: Any) -> torch.Tensor:
         """Observe each row's loss, and return their mean under the pick's weights, to train on."""
-        weighted = pick.weighted(losses)
+        weighted = pick.weighted(losses := self._by_row(pick, losses))
         self._observe_losses(pick, losses, metrics)
         return weighted
 
@@ -190,7 +235,13 @@ class CurriculumLoader:
 
     def figures(self) -> dict[str, float]:
         """Where the curriculum stands, and each source's amount and epochs, for your logger."""
-        return self._ledger.figures()
+        return self._ledger.figures() | (self.grow.figures() if self.grow else {})
+
+    def explain(self) -> str:
+        """What it is doing now and why, and what shorter epochs and smaller sizes have saved."""
+        epochs = self._ledger.epochs
+        said = epochs.explain(self._ledger.steps_done) if epochs else self.curriculum.explain()
+        return f"{said} {self.grow.explain()}" if self.grow else str(said)
 
     def finish(self) -> None:
         """Close the record after a `break`. The end of a pass does so itself."""
@@ -200,7 +251,8 @@ class CurriculumLoader:
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to carry on exactly, the curriculum included, as JSON types."""
         self._catch_up()
-        return self._ledger.state_dict() | {"pass_began": self._pass_began}
+        own = {"pass_began": self._pass_began, "grow": self.grow and self.grow.state_dict()}
+        return self._ledger.state_dict() | own
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool | None = None) -> list[str]:
         """Carry on from `state_dict()`, on every rank, before iterating.
@@ -212,6 +264,8 @@ class CurriculumLoader:
         strict = self._strict if strict is None else strict
         notes = self._ledger.load_state_dict(state, strict, "the loader or its load_state_dict")
         self._pass_began = state.get("pass_began", 0)  # another adapter's state has no passes
+        if self.grow and state.get("grow"):
+            notes += self.grow.load_state_dict(state["grow"], strict)
         self._iterators += 1
         self._met_plan, self._put_off = False, []
         return notes
@@ -219,6 +273,14 @@ class CurriculumLoader:
     def _steps_left(self) -> int | None:
         """The steps that remain of the present pass, within the chooser's plan."""
         done, plan = self._ledger.steps_done, self.curriculum.steps
+        if epochs := self._ledger.epochs:
+            epochs.keep_pace(done)
+            if not epochs.begin(done):
+                raise InputError(
+                    f"All {epochs.count:,} epochs have been trained, and the loader is looped over "
+                    "again. Give it the epochs= of your loop, and evaluate with another loader."
+                )
+            return max(0, epochs.end - done)
         if not self.steps:
             return None
         if done >= self._pass_began + self.steps:
@@ -233,6 +295,11 @@ class CurriculumLoader:
         if plan and (self._pass_began < plan or self._pass_began == done):
             end, self._met_plan = max(done, min(end, plan)), done >= plan
         return end - done
+
+    def _by_row(self, choice: Choice, values: Any) -> Any:
+        """A row that was cut up has the mean of its pieces' values."""
+        cut = self._latest.get(choice.id) if isinstance(choice, Choice) else None
+        return cut.by_row(values, choice.width) if cut and choice.width else values
 
     def _observe_losses(self, choice: Choice, losses: torch.Tensor, metrics: Any) -> None:
         if losses.is_cpu or self._ledger.ranks.size > 1:

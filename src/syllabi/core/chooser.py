@@ -44,6 +44,7 @@ class Chooser(ABC):
     seed: int
     steps: int | None = None  # the planned number of choices
     looks_first = False  # whether it scores candidates before it chooses
+    shortens = False  # whether it may need less than a whole epoch
     warn_after: int | None = PATIENCE
 
     _FORMAT: Format
@@ -116,6 +117,13 @@ class Chooser(ABC):
 
     def expect(self, steps: int) -> None:  # noqa: B027
         """Hear from the host how many choices the whole run will make."""
+
+    def progress_is(self, share: float) -> None:  # noqa: B027
+        """Hear that this share of the run is done, where its length in choices is not fixed."""
+
+    def needed(self) -> float:
+        """The share of a whole epoch that is worth training on now."""
+        return 1.0
 
     def awaiting(self, choices: int) -> None:  # noqa: B027
         """Hear that so many earlier choices are still in flight."""

@@ -15,7 +15,7 @@ from syllabi.data.marks import Marks, marks_of, sampled_rows
 # One batch: its seed, its rows, and their task's index if a `Seeder` may serve them.
 Order: TypeAlias = tuple[int, list[int], int | None]
 
-_PASSED_ON = (
+PASSED_ON = (
     "multiprocessing_context",
     "persistent_workers",
     "pin_memory",
@@ -44,8 +44,8 @@ class Fetcher:
                     f"Remove {name}=. The curriculum chooses the rows and their order, and every "
                     "batch is full."
                 )
-            if name not in _PASSED_ON:
-                raise unknown("loader option", name, _PASSED_ON)
+            if name not in PASSED_ON:
+                raise unknown("loader option", name, PASSED_ON)
         self._dataset, self._options = dataset, options
         self._loading = _Loading(dataset, collate_fn or default_collate)
         self._orders = _Orders()

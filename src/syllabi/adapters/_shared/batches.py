@@ -8,14 +8,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from torch.utils.data import default_collate
 
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.core.draws import chance
-from syllabi.core.errors import InputError, check_number
+from syllabi.core.errors import InputError
 from syllabi.core.values import per_row
+from syllabi.data.adopting import Loading
 from syllabi.data.feeds.feed import Entry, Feed, Step
 from syllabi.data.feeds.reordering import InOrder
 from syllabi.data.fetching import Fetcher, Order
+from syllabi.data.growth.parts import Cut
+from syllabi.data.lengths import Lengths
 
 _GOLDEN = 0x9E37_79B9  # spreads one choice's seed over its micro-batches and ranks
 
@@ -29,30 +33,25 @@ class Batches:
             ledger.observe(batches.advance(), loss=...)    # at the end of an optimiser step
 
     `batch_size` counts the rows of one micro-batch on one rank. Only a limit on repeats, or a
-    stream's end, makes a batch short or ends the batches. `options` go to `DataLoader`.
+    stream's end, makes a batch short or ends the batches.
 
     For a chooser that `looks_first`, the adapter sets `score`, which gives each row's loss in a
     batch of so many rows. It runs in the training process, whenever the host reads ahead.
     """
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        feed: Feed,
-        batch_size: int,
-        num_workers: int,
-        collate_fn: Callable[[Any], Any] | None,
-        options: dict[str, Any],
-    ) -> None:
-        check_number("The loader", "batch_size", batch_size, whole=True, at_least=1)
-        self.ledger, self.feed, self.batch_size = ledger, feed, batch_size
+    def __init__(self, ledger: Ledger, feed: Feed, loading: Loading) -> None:
+        self.ledger, self.feed, self.batch_size = ledger, feed, loading.batch_size
         self.micro_batches = 1
         self.score: Callable[[Any, int], Any] | None = None
+        self.cut: Callable[[Any], Cut] = Cut  # to the present step's size, if the run grows
         self._labels: deque[Any] = deque()  # of the batches that are out, and not yet trained on
         self._some_rows: list[Any] = [0]
-        if collate_fn and feed.by_row and feed.chooser.needs.training:
-            collate_fn = InOrder(collate_fn)
-        feed.fetcher = Fetcher(feed.dataset, collate_fn, num_workers, options)
+        collate, asked = loading.collate_fn, loading.group_by_length
+        if asked is not False:
+            feed.group_by(Lengths(collate, None if asked is True else asked))
+        if collate not in (None, default_collate) and feed.by_row and feed.chooser.needs.training:
+            collate = InOrder(collate)
+        feed.fetcher = Fetcher(feed.dataset, collate, loading.num_workers, loading.options)
         ledger.feed = feed
         self._shape()
 

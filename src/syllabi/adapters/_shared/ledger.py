@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from syllabi.adapters._shared.epochs import Epochs
 from syllabi.adapters._shared.ranks import Ranks, combine
 from syllabi.adapters._shared.reading import COSTS, chargeable, read_feedback, read_scores
 from syllabi.adapters._shared.screening import Screen
@@ -49,6 +50,7 @@ class Ledger:
             record.attach(chooser)
         self.chooser, self.record, self.ranks = chooser, record, ranks
         self.feed: Feed | None = None
+        self.epochs: Epochs | None = None
         self.in_flight: dict[int, Entry] = {}  # by the choice's id, oldest first
         self.steps_done = 0
         self.run_seed: int | None = None
@@ -183,6 +185,7 @@ class Ledger:
                 {"choice": self.chooser.encode(choice), "notes": dict(notes)}
                 for choice, notes in self.in_flight.values()
             ],
+            "epochs": self.epochs and self.epochs.state_dict(),
             "feedback": self.screen.state_dict(),
             "record": self.record and self.record.state_dict(),
         }
@@ -212,6 +215,8 @@ class Ledger:
             entries = ((chooser.decode(x["choice"], old), x["notes"]) for x in state["in_flight"])
             in_flight = {each.id: Entry(each, dict(noted)) for each, noted in entries if each}
             steps_done, screen = int(state["steps_done"]), Screen(state["feedback"])
+            if self.epochs:
+                self.epochs.load_state_dict(state["epochs"])
             if self.record:
                 moved = old is not None and state["curriculum"].get("tasks") != before.get("tasks")
                 ours += self.record.load_state_dict(state["record"], other_tasks=moved)

@@ -37,12 +37,20 @@ class Layout:
 class Owners:
     """Follows the tensors of one forward pass over `batch`, and finds their rows when asked.
 
-    If the rows lie end to end in one sequence, `tokens` has the row of each token.
+    If the rows lie end to end in one sequence, `tokens` has the row of each token. If they were
+    cut up, `pieces` has the row of each piece, or of each token of each, and `width` counts those.
     """
 
-    def __init__(self, rows: int, batch: Any, layout: Layout, tokens: Tensor | None = None) -> None:
-        self.rows = rows
-        self._origins = _Origins(rows, batch, layout, tokens)
+    def __init__(
+        self,
+        rows: int,
+        batch: Any,
+        layout: Layout,
+        tokens: Tensor | None = None,
+        pieces: Tensor | None = None,
+    ) -> None:
+        self.rows, self.width = rows, rows if pieces is None else len(pieces)
+        self._origins = _Origins(self.width, batch, layout, tokens, pieces)
         self._made = WeakTensorKeyDictionary()
 
     def of(self, tensor: Tensor) -> Tensor | None:
@@ -85,9 +93,11 @@ class Owners:
 class _Origins:
     """Finds the rows of tensors whose making was not seen, by their shapes and by the batch."""
 
-    def __init__(self, rows: int, batch: Any, layout: Layout, tokens: Tensor | None) -> None:
+    def __init__(
+        self, rows: int, batch: Any, layout: Layout, tokens: Tensor | None, pieces: Tensor | None
+    ) -> None:
         self.rows, self._batch, self._layout, self._tokens = rows, batch, layout, tokens
-        self._asked = 0
+        self._pieces, self._asked = pieces, 0
 
     def of(self, alive: Callable[[], Any], shape: torch.Size, device: Any) -> Tensor | None:
         if self.rows not in shape[:2] or (self._tokens is not None and shape[0] == 1):
@@ -100,8 +110,11 @@ class _Origins:
             axis = int(len(shape) > 1 and shape[0] == 1)
             # A language model may leave out the last token, which predicts nothing.
             owners = self._tokens[: max(shape[axis], len(self._tokens) - 1)]
-        else:
+        elif self._pieces is None:
             owners = torch.arange(self.rows, device=device)
+        elif (owners := self._pieces).ndim == 2:
+            fits = shape[:1] == owners.shape[:1] and len(shape) > 1 and not axis
+            return _spread(owners[:, : shape[1]], shape, device) if fits else None
         fits = shape[axis : axis + 1] == owners.shape
         return _spread(owners.view(*[1] * axis, -1), shape, device) if fits else None
 

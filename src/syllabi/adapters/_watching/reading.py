@@ -11,6 +11,7 @@ from torch import Tensor
 from syllabi.adapters._watching.owners import Layout, Owners, owners_of_tokens
 from syllabi.adapters._watching.terms import Terms
 from syllabi.core.errors import InputError
+from syllabi.data.growth.parts import Cut
 
 TOLERANCE = 0.05  # the share of a loss that may belong to no row, as a small penalty does
 
@@ -28,12 +29,18 @@ class Reader:
         self._stop_following: Callable[[], None] | None = None
 
     def terms(self, weights: np.ndarray, batch: Any, lengths: Any = None) -> Terms:
-        """A watch for one pass over `batch`, as it was collated. A packed row needs `lengths`."""
+        """A watch for one pass over `batch`, as collated or `Cut`. Packed rows need `lengths`."""
         if self._stop_following:
             self._stop_following()
             self._stop_following = None
-        tokens = owners_of_tokens(batch, len(weights), lengths)
-        return Terms(weights, Owners(len(weights), batch, self._layout, tokens))
+        cut = batch if isinstance(batch, Cut) else Cut(batch)
+        whole = cut.batch if cut.whole is None else cut.whole
+        tokens = owners_of_tokens(whole, len(weights), lengths)
+        pieces = cut.rows
+        if tokens is not None and cut.places is not None:
+            pieces = tokens[cut.places]
+            tokens, pieces = (pieces[0], None) if len(pieces) == 1 else (None, pieces)
+        return Terms(weights, Owners(len(weights), cut.batch, self._layout, tokens, pieces))
 
     def read(self, terms: Terms, losses: Sequence[Tensor]) -> Tensor:
         """Each row's loss in the sum of `losses`, on their device. It is NaN if it has no label."""

@@ -136,7 +136,7 @@ class Terms(TorchFunctionMode):
 
     def give(self, losses: Tensor) -> bool:
         """Use these, which run row by row, in place of any terms. Say whether they were used."""
-        if losses.shape[1:2] == (self.rows,) and losses in self._stand_ins:
+        if losses.shape[1:2] == (self.owners.width,) and losses in self._stand_ins:
             return False  # time may come first, and the terms know better
         for hook in self._hooks:
             hook.remove()

@@ -12,7 +12,7 @@ from transformers import Trainer
 
 from syllabi.adapters._shared.ledger import Ledger
 from syllabi.adapters._shared.ranks import Ranks
-from syllabi.adapters.huggingface.callback import CurriculumCallback, Epochs
+from syllabi.adapters.huggingface.callback import CurriculumCallback, HostLoader
 from syllabi.adapters.huggingface.sources import check_sources, completions_only, is_sft
 from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.huggingface.validation import Validation
@@ -20,10 +20,10 @@ from syllabi.adapters.recording import Recorder
 from syllabi.core.chooser import Chooser
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError
-from syllabi.core.selection import Selection
-from syllabi.data.feeds import Feed, check_pairing, feed_for
+from syllabi.core.selection import Selection, Selector
+from syllabi.data.feeds import Feed, check_pairing, chooser_for, feed_for
 from syllabi.data.mixing.mixture import Mixture, refuse_beside_a_mixture
-from syllabi.data.mixing.sources import Joined, is_stream
+from syllabi.data.mixing.sources import Joined, has_streams
 from syllabi.data.rows import PerRow, count_rows, is_hugging_face, row_tasks
 from syllabi.data.undisturbed import replaced, undisturbed
 
@@ -31,7 +31,6 @@ from syllabi.data.undisturbed import replaced, undisturbed
 _REQUIRED_ARGUMENTS = {
     "auto_find_batch_size": False,
     "dataloader_in_order": True,
-    "train_sampling_strategy": "random",
 }
 
 
@@ -39,12 +38,14 @@ class TrainerBase(Trainer):
     """A `Trainer` whose batches come from a curriculum. Subclasses supply the last methods."""
 
     _mixed: bool | None = False
+    _chooses = True  # or else the rows come from the host's own loader
+    _SAMPLING: tuple[str, ...] = ("random",)
     _UNIT = "tokens"  # of a mixture's shares, by default
 
     def __init__(
         self,
         *args: Any,
-        curriculum: Curriculum | Selection | None = None,
+        curriculum: Curriculum | Selection | Selector | None = None,
         task_of: PerRow | None = None,
         eval_task_of: PerRow | None = None,
         record: Recorder | None = None,
@@ -62,9 +63,8 @@ class TrainerBase(Trainer):
             first = next(iter(mixture.sources.values()))
             args = tuple(first if value is mixture else value for value in args)
             kwargs = {name: first if value is mixture else value for name, value in kwargs.items()}
-        else:
+        elif self._chooses:
             check_pairing(curriculum, eval_task_of if task_of is None else task_of, self._mixed)
-            self._follow(curriculum, record)
         self._task_of: Any = task_of
         self._eval_task_of = eval_task_of
         self._mixture = mixture
@@ -77,6 +77,8 @@ class TrainerBase(Trainer):
         self._task_metrics: dict[str, float] = {}  # ours, for the log of that evaluation
         self._reported_at: int | None = None
         super().__init__(*args, **kwargs)
+        if not self._chooses:
+            return
         if isinstance(self.eval_dataset, dict):  # perhaps by task, and the host takes only text
             self.eval_dataset = {str(name): rows for name, rows in self.eval_dataset.items()}
         self._refuse_arguments()
@@ -85,19 +87,23 @@ class TrainerBase(Trainer):
             self._served = mixture.serve(
                 self._collator_to_measure(), self._rows_planned, self._sources, self._UNIT
             )
-            self._follow(self._served.chooser, record)
+        curriculum = self._served.chooser if mixture else curriculum
+        self.curriculum: Chooser = chooser_for(self.train_dataset, curriculum)
+        self._ledger = Ledger(self.curriculum, record, Ranks())
         self.add_callback(CurriculumCallback())
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """Train as the host does, on the curriculum's draws."""
         # Older hosts skip the batches before a checkpoint with no method to override.
         skipping = replaced(transformers.trainer, skip_first_batches=self.get_resumed_dataloader)
-        overridden = hasattr(Trainer, "get_resumed_dataloader")
-        with replaced(self, _following=True), nullcontext() if overridden else skipping:
+        is_needless = hasattr(Trainer, "get_resumed_dataloader") or not self._chooses
+        with replaced(self, _following=self._chooses), nullcontext() if is_needless else skipping:
             return super().train(*args, **kwargs)
 
     def get_train_dataloader(self) -> Any:
         """This rank's batches. Accelerate would shard them again and read ahead, so is not used."""
+        if not self._chooses:
+            return super().get_train_dataloader()
         # Not built sooner, since scripts often replace the collator or the data before train().
         if self._source is None:
             self._validation = self._plan_validation()
@@ -114,11 +120,13 @@ class TrainerBase(Trainer):
             self._ledger.chooser.warn_after = None
         length = self._steps_per_epoch() * self.args.gradient_accumulation_steps
         events = self._on_train_begin, self._on_epoch_begin, self._end_step
-        return Epochs(self.train_dataset, length, self._batches, self._ledger, *events)
+        return HostLoader(self.train_dataset, length, self._batches, self._ledger, *events)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Skip nothing: the checkpoint restores the curriculum's place."""
-        return dataloader
+        if self._chooses:
+            return dataloader
+        return super().get_resumed_dataloader(dataloader, num_batches)
 
     def evaluate(
         self,
@@ -148,7 +156,7 @@ class TrainerBase(Trainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Log as the host does, with the curriculum's figures and each task's scores beside it."""
-        if "loss" in logs:
+        if "loss" in logs and self._chooses:
             logs.update(self._ledger.figures())
         if f"{self._evaluating}_runtime" in logs:
             logs.update(self._task_metrics | logs)
@@ -157,10 +165,6 @@ class TrainerBase(Trainer):
                 name, own = self._evaluating.removeprefix("eval_"), self._metrics.get("eval", {})
                 own.update({f"{name}_{key}": list(values) for key, values in own.items()})
         super().log(logs, start_time)
-
-    def _follow(self, curriculum: Any, record: Recorder | None) -> None:
-        self.curriculum: Chooser = curriculum
-        self._ledger = Ledger(curriculum, record, Ranks())
 
     def _end_step(self) -> bool:
         self._on_optimiser_step()
@@ -208,18 +212,15 @@ class TrainerBase(Trainer):
         """The rows of the data. With a stream, the whole run is one epoch."""
         if not self._mixture:
             return count_rows(self.train_dataset)
-        return self._rows_planned(0) if self._has_streams() else len(self._served.dataset)
+        return self._rows_planned(0) if has_streams(self._mixture) else len(self._served.dataset)
 
     def _rows_planned(self, rows: int) -> int:
         """How many rows the run will use, if an epoch has so many."""
         if self.args.max_steps > 0:
             return math.ceil(self.args.max_steps * self._rows_per_step())
-        if self._has_streams():
+        if has_streams(self._mixture):
             raise InputError("A stream has no length to count epochs by. Set max_steps.")
         return math.ceil(self.args.num_train_epochs * rows)
-
-    def _has_streams(self) -> bool:
-        return bool(self._mixture) and any(map(is_stream, self._sources.values()))
 
     def _refuse_arguments(self) -> None:
         for name, required in _REQUIRED_ARGUMENTS.items():
@@ -228,6 +229,11 @@ class TrainerBase(Trainer):
                     f"With {name}={value!r} the Trainer would change the batches that the "
                     f"curriculum chooses. Leave it at {required!r}."
                 )
+        if (strategy := self.args.train_sampling_strategy) not in self._SAMPLING:
+            raise InputError(
+                f"With train_sampling_strategy={strategy!r} the Trainer would change the batches "
+                "that the curriculum chooses. Leave it at 'random'."
+            )
         if getattr(self.args, "packing", False) and not self._mixture:  # an option of SFTTrainer
             raise InputError(
                 "Packing would join rows that are chosen apart. Set packing=False, or give the "

@@ -12,7 +12,7 @@ from syllabi.core.errors import InputError
 
 
 @dataclass
-class Epochs:
+class HostLoader:
     """A loader for the host, which takes its length in batches from each iterator.
 
     It also carries the trainer's answers to the host's events, for `CurriculumCallback`.
@@ -40,30 +40,38 @@ class CurriculumCallback(TrainerCallback, ExportableState):
     through the loader. The class's name is its key in checkpoints, and must not change.
     """
 
-    _epochs: Any = None
+    _loader: Any = None
 
     def state(self) -> dict[str, Any]:
-        saved = None if self._epochs is None else self._epochs.ledger.state_dict()
+        saved = None if self._loader is None else self._loader.ledger.state_dict()
         return {"args": {}, "attributes": {}, "syllabi": saved}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         loader = kwargs["train_dataloader"]
-        if not isinstance(loader, Epochs):
+        if not isinstance(loader, HostLoader):
             raise InputError(
                 f"The trainer is loading from {type(loader).__name__}, not from the curriculum. "
                 "Remove any override of get_train_dataloader."
             )
-        self._epochs = loader
+        self._loader = loader
         loader.begin_training(state.stateful_callbacks.get(type(self).__name__, {}).get("syllabi"))
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._epochs.begin_epoch()
+        self._loader.begin_epoch()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if epochs := self._loader.ledger.epochs:
+            epochs.keep_pace(state.global_step)
+            state.epoch = epochs.done(state.global_step)
+            control.should_epoch_stop |= state.global_step == epochs.end
 
     # Not on_step_end, where an earlier callback may save a just-in-time checkpoint.
     def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if self._epochs.end_step():  # so do as the host does at its last step
+        if self._loader.end_step():  # so do as the host does at its last step
             control.should_training_stop = True
             control.should_save |= args.save_strategy == "steps"
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._epochs.ledger.finish()
+        self._loader.ledger.finish()
+        if epochs := self._loader.ledger.epochs:
+            epochs.finish(state.global_step)

@@ -1,13 +1,16 @@
 """A curriculum inside Hugging Face's `Trainer`."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from syllabi.adapters._shared.batches import Batches
+from syllabi.adapters._shared.epochs import Epochs
 from syllabi.adapters._shared.hosts import require_needs
 from syllabi.adapters._watching.extra_passes import (
     DROPOUTS,
@@ -18,19 +21,26 @@ from syllabi.adapters._watching.extra_passes import (
 from syllabi.adapters._watching.row_losses import RowLosses
 from syllabi.adapters._watching.terms import Terms
 from syllabi.adapters.huggingface.base import TrainerBase
+from syllabi.adapters.huggingface.growing import GrowingTrainer
 from syllabi.adapters.huggingface.row_losses import CURE, watching
 from syllabi.adapters.huggingface.unseen import unseen
 from syllabi.adapters.recording import Recorder
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.measuring import FROM_LOSS, FROM_WEIGHTS
 from syllabi.core.options import match
-from syllabi.core.selection import Selection
+from syllabi.core.selection import Selection, Selector
+from syllabi.data.adopting import Loading
 from syllabi.data.feeds import Feed
+from syllabi.data.growth.grow import Grow
+from syllabi.data.growth.parts import Cut
+from syllabi.data.mixing.mixture import Mixture
 from syllabi.data.rows import PerRow, is_hugging_face
 from syllabi.data.undisturbed import replaced
 
+_BARS = ("training_bar", "training_tracker")  # of progress, in a terminal and in a notebook
 
-class CurriculumTrainer(TrainerBase):
+
+class CurriculumTrainer(TrainerBase, GrowingTrainer):
     """A `Trainer` that takes all the rows of each optimiser step from one draw of `curriculum`.
 
     `task_of` gives each training row's task: a column's name, a function of the row, or a list.
@@ -39,8 +49,12 @@ class CurriculumTrainer(TrainerBase):
     `dropout` is "matched" or "off" in the extra forward passes that some syllabuses need. All other
     arguments are the host's.
 
-    `curriculum` may be a `Selection`, which takes no `task_of`. It is told each row's loss, and
-    its weights are applied to the gradient.
+    `curriculum` may be a `Selection` or a bare selector, which takes no `task_of`. It is told each
+    row's loss, and its weights are applied to the gradient. Unless `max_steps` or the selection's
+    `steps` is set, later epochs may be shorter.
+
+    `grow` is "length", "resolution" or a `Grow`. It needs no `curriculum`, and without one the rows
+    come from the host's own loader.
 
     `train_dataset` may be a `Mixture`, in the place of `curriculum`, `task_of` and `mixed`. Under
     `SFTTrainer`, each of its sources is prepared as it would be alone. In mixed steps each
@@ -55,14 +69,16 @@ class CurriculumTrainer(TrainerBase):
     """
 
     _source: Batches
+    _SAMPLING = ("random", "group_by_length")
 
     def __init__(
         self,
         *args: Any,
-        curriculum: Curriculum | Selection | None = None,
+        curriculum: Curriculum | Selection | Selector | None = None,
         task_of: PerRow | None = None,
         eval_task_of: PerRow | None = None,
         mixed: bool | None = None,
+        grow: Grow | str | None = None,
         dropout: Dropout = "matched",
         record: Recorder | None = None,
         strict: bool = True,
@@ -73,6 +89,9 @@ class CurriculumTrainer(TrainerBase):
         self._step_cost = 0.0
         self._grad_norm: Any = None
         self._row_losses: RowLosses | None = None
+        self._whole_epochs = ExitStack()
+        mixes = any(isinstance(each, Mixture) for each in (*args, *kwargs.values()))
+        self._chooses = grow is None or mixes or any(x is not None for x in (curriculum, record))
         super().__init__(
             *args,
             curriculum=curriculum,
@@ -80,8 +99,11 @@ class CurriculumTrainer(TrainerBase):
             eval_task_of=eval_task_of,
             record=record,
             strict=strict,
+            grow=grow,
             **kwargs,
         )
+        if not self._chooses:
+            return
         sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
         require_needs(
             self._ledger.chooser,
@@ -92,10 +114,19 @@ class CurriculumTrainer(TrainerBase):
             cure="Use a syllabus that needs only those, such as PredictionGain().",
         )
 
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        """Train as the host does, on the batches that are chosen."""
+        with self._whole_epochs:
+            if self._shortens:  # or a resuming host would go by whole epochs to find its place
+                self._whole_epochs.enter_context(replaced(self.args, ignore_data_skip=True))
+            return super().train(*args, **kwargs)
+
     def training_step(
         self, model: Any, inputs: Any, num_items_in_batch: Any = None
     ) -> torch.Tensor:
         """Train on one micro-batch, and add it to its draw's loss and cost."""
+        if not self._chooses:
+            return super().training_step(model, inputs, num_items_in_batch)
         if not self._losses:
             model.train()  # evaluation leaves dropout off, and the extra passes must match
             if callable(resume := getattr(self.optimizer, "train", None)):
@@ -104,7 +135,8 @@ class CurriculumTrainer(TrainerBase):
         self._step_cost += _cost([inputs])
         compute = self.compute_loss
         if self._row_losses:
-            compute = partial(self._compute_by_row, compute, inputs, num_items_in_batch)
+            cut = self._cuts[len(self._losses)] if self.grow else Cut(inputs)
+            compute = partial(self._compute_by_row, compute, cut, num_items_in_batch)
         with replaced(self, compute_loss=compute):
             loss = super().training_step(model, inputs, num_items_in_batch)
         self._losses.append(_unless_unlabelled(loss, num_items_in_batch))
@@ -136,7 +168,12 @@ class CurriculumTrainer(TrainerBase):
         names = ("pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
         options = {name: getattr(args, f"dataloader_{name}") for name in names}
         size, workers = args.train_batch_size, args.dataloader_num_workers
-        source = Batches(self._ledger, feed, size, workers, collate, options)
+        grouped: Any = args.train_sampling_strategy == "group_by_length"
+        if grouped and args.length_column_name in getattr(self.train_dataset, "column_names", ()):
+            grouped = list(cast(Any, self.train_dataset)[args.length_column_name])
+        loading = Loading(feed.dataset, size, workers, collate, options, grouped)
+        source = Batches(self._ledger, feed, loading)
+        source.cut = self.grow.cut if self.grow else Cut
         source.micro_batches = args.gradient_accumulation_steps
         return source
 
@@ -144,6 +181,9 @@ class CurriculumTrainer(TrainerBase):
         return math.ceil(self._rows_per_epoch() / self._rows_per_step())
 
     def _on_train_begin(self, saved: Any) -> None:
+        self._whole_epochs.close()
+        self._ledger.epochs = self._plan_epochs() if self._shortens else None
+        self._whole_run = self.state.max_steps
         super()._on_train_begin(saved)
         # The host rounds each epoch up to whole steps, which a cap on repeats need not fill.
         source, planned = self._source, self._rows_planned(self._rows_per_epoch())
@@ -155,9 +195,31 @@ class CurriculumTrainer(TrainerBase):
         self._passes = ExtraPasses(source, model, loss_of, dropout=self._dropout, cost_of=_cost)
         self.curriculum.expect(self.state.max_steps)
 
+    @property
+    def _shortens(self) -> bool:
+        return self._chooses and self.curriculum.shortens and self.args.max_steps <= 0
+
+    def _plan_epochs(self) -> Epochs:
+        schedulers = [] if hasattr(self.lr_scheduler, "patience") else [self.lr_scheduler]
+        count, cure = self.args.num_train_epochs, "Use another scheduler, or set max_steps."
+        return Epochs(self.curriculum, count, self._steps_per_epoch(), schedulers, cure)
+
+    def _steps_of_whole_run(self) -> int:
+        return self._whole_run if self._chooses else self.state.max_steps
+
+    def _on_epoch_begin(self) -> None:
+        super()._on_epoch_begin()
+        if epochs := self._ledger.epochs:
+            epochs.begin(self.state.global_step)
+            self.state.max_steps = epochs.planned
+            for callback, name in itertools.product(self.callback_handler.callbacks, _BARS):
+                if (bar := getattr(callback, name, None)) is not None:
+                    bar.total = epochs.planned
+
     def _batches(self) -> Iterator[Any]:
         self._losses, self._step_cost = [], 0.0
-        return self._source.stream()
+        epochs = self._ledger.epochs
+        return self._source.stream(max(0, epochs.end - self.state.global_step) if epochs else None)
 
     def _on_optimiser_step(self) -> None:
         losses, cost = torch.stack(self._losses), self._step_cost
@@ -175,7 +237,7 @@ class CurriculumTrainer(TrainerBase):
         )
 
     def _compute_by_row(
-        self, compute: Any, batch: Any, items: Any, /, model: Any, *args: Any, **kwargs: Any
+        self, compute: Any, cut: Cut, items: Any, /, model: Any, *args: Any, **kwargs: Any
     ) -> Any:
         def forward(terms: Terms | None) -> Any:
             if terms is None:
@@ -185,7 +247,7 @@ class CurriculumTrainer(TrainerBase):
                 return compute(model, *args, **kwargs)
 
         assert self._row_losses is not None
-        return self._row_losses.train(len(self._losses), batch, forward)
+        return self._row_losses.train(len(self._losses), cut, forward)
 
     def _forward(self, inputs: Any, terms: Terms) -> Any:
         model: Any = self.model_wrapped

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
+from syllabi.adapters._shared.epochs import Epochs
 from syllabi.adapters._watching.extra_passes import (
     DROPOUTS,
     Dropout,
@@ -19,6 +20,8 @@ from syllabi.adapters._watching.extra_passes import (
 )
 from syllabi.adapters._watching.row_losses import RowLosses
 from syllabi.adapters.lightning.checks import check_trainer
+from syllabi.adapters.lightning.epochs import Resizer, epochs_asked_for
+from syllabi.adapters.lightning.growing import Growing, log_figures
 from syllabi.adapters.lightning.loader import LightningLoader
 from syllabi.adapters.lightning.validation import Validation, as_metrics, summand
 from syllabi.core.errors import InputError
@@ -26,11 +29,12 @@ from syllabi.core.migrations.checkpoints import LIGHTNING
 from syllabi.core.options import match
 from syllabi.core.values import check_per_row
 from syllabi.data import generators
+from syllabi.data.growth.grow import Grow, as_grow
+from syllabi.data.growth.parts import Cut
 from syllabi.data.mixing.mixture import Mixture
 from syllabi.data.undisturbed import replaced
 
 _NO_MORE = object()
-_EPOCHS_IF_UNSET = 1_000
 _CURE = (
     "Return one loss a row in place of their mean, as from reduction='none'. With manual "
     "optimisation, take the loss with PyTorch's own functions, such as cross_entropy. Tasks can "
@@ -52,6 +56,8 @@ class CurriculumCallback(Callback):
     return one loss a row, and so may `loss_of`. Selectors that look at candidates need `loss_of`.
     Any other metric that a mixture's rule needs must be returned with one value a row.
 
+    `grow` is "length", "resolution" or a `Grow`, and works with any training loader.
+
     With `strict=False`, a run resumes although its tasks, data or options have changed. What still
     applies is kept, and a warning says what was done.
     """
@@ -60,10 +66,13 @@ class CurriculumCallback(Callback):
         self,
         loss_of: Callable[[Any, Any], torch.Tensor] | None = None,
         *,
+        grow: Grow | str | None = None,
         dropout: Dropout = "matched",
         strict: bool = True,
     ) -> None:
-        self.strict = strict
+        self.strict, self.grow = strict, as_grow(grow)
+        self._growing: Growing | None = None
+        self._epochs: Epochs | None = None
         self.loss_of = loss_of
         self.dropout = match("dropout setting", dropout, DROPOUTS)
         self._loader: LightningLoader | None = None
@@ -77,35 +86,29 @@ class CurriculumCallback(Callback):
         self._watch: ExitStack | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loader = trainer.train_dataloader
-        if not isinstance(loader, LightningLoader):
-            raise InputError(
-                "CurriculumCallback needs a LightningLoader as the only training loader; got "
-                f"{type(loader).__name__}."
-            )
-        self._trainer, self._source, self._ledger = trainer, loader.source, loader.source.ledger
-        check_trainer(trainer, self._ledger.chooser, self.loss_of, self.dropout)
-        self._validation.prepare(trainer, self._source)
-        self._source.micro_batches = trainer.accumulate_grad_batches
-        self._resume(trainer)
-        if (planned := _steps_planned(trainer)) is not None:
-            cure = "Ask the Trainer for fewer, or give it max_epochs=-1 to train to the data's end."
-            self._source.check_plan(planned, cure)
-            self._ledger.chooser.expect(self._ledger.steps_done + planned)
-        self._passes = ExtraPasses(self._source, pl_module, self._loss, dropout=self.dropout)
-        self._outputs: list[Mapping[str, Any]] = []
-        self._norms: dict[int, torch.Tensor] = {}  # by optimiser
-        self._scales: list[torch.Tensor] = []
-        self._batches, self._training_on_batch = None, False
-        self._loader, loader.epoch = loader, self._epoch
-        self._ledger.chooser.warn_after = None
+        loader, self._trainer = trainer.train_dataloader, trainer
         self._stop_watching()
-        if self._source.by_row:
-            self._row_losses = RowLosses(self._source, pl_module, self._loss_of_batch, _CURE)
-            # A callback is shown the loss only once it has had to be one number.
-            step = partial(self._step_by_row, trainer.strategy.training_step)
+        grow = self.grow or getattr(loader, "grow", None)
+        if isinstance(loader, LightningLoader):
+            loader.source.cut = grow.cut if grow else Cut
+            self._follow(trainer, pl_module, loader)
+        elif not grow:
+            raise InputError(
+                "CurriculumCallback needs grow=, or a LightningLoader as the only training loader; "
+                f"got {type(loader).__name__}."
+            )
+        loaded, self._loaded = self._loaded, {}
+        self._growing = Growing(grow, trainer, self._epochs, loaded, self.strict) if grow else None
+        if grow or self._by_row:
+            # A callback cannot change the batch, and sees the loss only once it is one number.
+            step = partial(self._step, trainer.strategy.training_step)
             self._watch = ExitStack()
             self._watch.enter_context(replaced(trainer.strategy, training_step=step))
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if epochs := self._epochs:
+            epochs.begin(self._ledger.steps_done, trainer.current_epoch >= epochs.number)
+            self._resizer.resize(epochs.length)
 
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
         self._stop_watching()
@@ -113,6 +116,8 @@ class CurriculumCallback(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: Any
     ) -> None:
+        if self._loader is None:
+            return
         needed, scaler = self._ledger.chooser.needs.training, self._scaler
         if needed and scaler:
             self._scales.append(self._scale())
@@ -122,15 +127,21 @@ class CurriculumCallback(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
+        if self._growing:
+            self._growing.after_batch(outputs, index)
+        if self._loader is None:
+            return
         metrics = as_metrics(outputs)
         if metrics or not pl_module.automatic_optimization:  # else training_step skipped it
             self._outputs.append(metrics)
         if (index + 1) % self._source.micro_batches == 0:
             self._end_step()
+            if self._epochs:
+                self._epochs.keep_pace(self._ledger.steps_done)
             trainer.should_stop |= self._source.finished
             every = trainer.log_every_n_steps  # type: ignore[attr-defined]
             if every and self._ledger.steps_done % every == 0:
-                self._log()
+                log_figures(trainer, self._ledger.figures())
         loop = trainer.fit_loop
         assert loop._data_fetcher is not None
         self._validation_due = loop.epoch_loop._should_check_val_fx(loop._data_fetcher)
@@ -160,25 +171,31 @@ class CurriculumCallback(Callback):
             return
         if self._validation.is_wanted:
             self._ledger.report(self._validation.scores())
-            self._log()
+            log_figures(trainer, self._ledger.figures())
         self._validation_due, self._reported = False, True
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._ledger.finish()
+        if self._loader is not None:
+            self._ledger.finish()
+        if self._epochs:
+            self._epochs.finish(self._ledger.steps_done)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._batches = None  # ends the workers
         self._stop_watching()
         if self._loader is not None:
-            self._loader.epoch = None
+            self._loader.epoch = self._loader.resized = None
 
     def state_dict(self) -> dict[str, Any]:
         # Kept here, as Lightning drops a loader's state when it resumes at the end of an epoch.
-        if self._loaded or self._loader is None:
+        if self._loaded or (self._loader is None and not self._growing):
             return self._loaded
+        grown = self._growing.grow.state_dict() if self._growing else None
+        state = {"format": LIGHTNING.number, "grow": grown}
+        if self._loader is None:
+            return state
         module = self._trainer.lightning_module
-        return {
-            "format": LIGHTNING.number,
+        return state | {
             "feed": self._ledger.state_dict(),
             "global_step": self._global_step,
             "validation_due": self._validation_due,
@@ -191,9 +208,36 @@ class CurriculumCallback(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._loaded = LIGHTNING.read("This checkpoint's curriculum", state_dict)
 
+    def _follow(self, trainer: Trainer, module: LightningModule, loader: LightningLoader) -> None:
+        self._source, self._ledger = loader.source, loader.source.ledger
+        self._resizer = Resizer(trainer, loader)
+        check_trainer(trainer, self._ledger.chooser, self.loss_of, self.dropout)
+        self._validation.prepare(trainer, self._source)
+        self._source.micro_batches = trainer.accumulate_grad_batches
+        self._epochs = self._ledger.epochs = self._resizer.epochs()
+        self._resume(trainer)
+        if (planned := _steps_planned(trainer)) is not None:
+            cure = "Ask the Trainer for fewer, or give it max_epochs=-1 to train to the data's end."
+            self._source.check_plan(planned, cure)
+            self._ledger.chooser.expect(self._ledger.steps_done + planned)
+        self._passes = ExtraPasses(self._source, module, self._loss, dropout=self.dropout)
+        self._outputs: list[Mapping[str, Any]] = []
+        self._norms: dict[int, torch.Tensor] = {}  # by optimiser
+        self._scales: list[torch.Tensor] = []
+        self._batches, self._training_on_batch = None, False
+        self._loader, loader.epoch = loader, self._epoch
+        self._ledger.chooser.warn_after = None
+        if self._source.by_row:
+            self._row_losses = RowLosses(self._source, module, self._loss_of_batch, _CURE)
+        self.on_train_epoch_start(trainer, module)  # which a resuming host may leave out
+
+    def _reach_size(self) -> None:
+        if self._growing:
+            self._growing.reach()
+
     def _resume(self, trainer: Trainer) -> None:
         state = self._loaded
-        if not state:
+        if "feed" not in state:
             if trainer.global_step and not self._ledger.steps_done:
                 self._take_over(trainer)
             return
@@ -205,7 +249,6 @@ class CurriculumCallback(Callback):
         self._ledger.load_state_dict(state["feed"], self.strict, "CurriculumCallback")
         self._global_step, self._generators = state["global_step"], state["generators"]
         self._validation_due, self._reported = state["validation_due"], state["reported"]
-        self._loaded = {}
 
     def _take_over(self, trainer: Trainer) -> None:
         """Carry on from the last fit, since `train_dataloader` builds a new loader for each."""
@@ -239,6 +282,7 @@ class CurriculumCallback(Callback):
                 trainer.should_stop = True
                 return
             if place == 0:
+                self._reach_size()
                 self._passes.before_step()
             self._training_on_batch, self._place, self._collated = True, place, batch
             yield batch
@@ -255,16 +299,26 @@ class CurriculumCallback(Callback):
             trainer.fit_loop.epoch_loop.val_loop.run()
             trainer.training = True
 
-    def _step_by_row(self, training_step: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, training_step: Any, batch: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._reach_size()
+        grow = self._growing.grow if self._growing else None
+        cut = grow.cut(batch) if grow else Cut(batch)
+        step = partial(training_step, cut.batch, *args, **kwargs)
+        with grow.blaming() if grow else nullcontext():
+            if not self._by_row:
+                return step()
+            return self._step_by_row(step, Cut(self._collated) if cut.rows is None else cut)
+
+    def _step_by_row(self, training_step: Callable[[], Any], cut: Cut) -> Any:
         outputs: Any = None
 
         def forward(terms: Any) -> Any:
             nonlocal outputs
-            outputs = training_step(*args, **kwargs)
+            outputs = training_step()
             return as_metrics(outputs).get("loss") if automatic else None
 
         automatic = self._trainer.lightning_module.automatic_optimization
-        loss = self._row_losses.train(self._place, self._collated, forward)
+        loss = self._row_losses.train(self._place, cut, forward)
         if loss is None:
             return outputs
         return {**outputs, "loss": loss} if isinstance(outputs, Mapping) else loss
@@ -302,6 +356,10 @@ class CurriculumCallback(Callback):
         return self._scaler.scale(torch.ones((), device=self._trainer.strategy.root_device))
 
     @property
+    def _by_row(self) -> bool:
+        return self._loader is not None and self._source.by_row
+
+    @property
     def _scaler(self) -> Any:
         scaler = self._trainer.scaler
         return scaler if scaler and scaler.is_enabled() else None
@@ -309,7 +367,8 @@ class CurriculumCallback(Callback):
     def _loss(self, batches: list[Any]) -> torch.Tensor:
         if self._source.by_row:
             return self._row_losses.of_batches(batches)
-        return torch.as_tensor(sum(self._loss_of_batch(batch) / len(batches) for batch in batches))
+        cuts = map(self._source.cut, batches)
+        return torch.as_tensor(sum(self._loss_of_batch(cut.batch) / len(batches) for cut in cuts))
 
     def _loss_of_batch(self, batch: Any, terms: Any = None) -> Any:
         assert self.loss_of is not None
@@ -331,16 +390,11 @@ class CurriculumCallback(Callback):
         started = self._loader is not None and self._loader.epoch == self._epoch
         return started and trainer.state.fn == "fit" and not trainer.sanity_checking
 
-    def _log(self) -> None:
-        for logger in self._trainer.loggers:
-            step = max(0, self._trainer.global_step - 1)  # as Lightning numbers its own
-            logger.log_metrics(self._ledger.figures(), step=step)
-
 
 def _steps_planned(trainer: Trainer) -> int | None:
     """The steps that the user has asked for and that are still to come."""
     limits = [trainer.max_steps] * (trainer.max_steps > 0)
-    if trainer.max_epochs not in (None, -1, _EPOCHS_IF_UNSET):
+    if epochs_asked_for(trainer):
         batches = (trainer.max_epochs or 0) * int(trainer.num_training_batches)
         limits.append(batches // trainer.accumulate_grad_batches)
     return min(limits) - trainer.global_step if limits else None

@@ -16,6 +16,7 @@ from syllabi.core.curriculum import Curriculum
 from syllabi.core.errors import InputError, unknown
 from syllabi.core.selection import Selection
 from syllabi.data.feeds import Feed
+from syllabi.data.mixing.sources import has_streams
 from syllabi.data.rows import PerRow
 
 _GIVE_SUCCESS = "Say what counts as success, with success=."
@@ -69,7 +70,8 @@ class CurriculumGRPOTrainer(TrainerBase, GRPOTrainer):
         if isinstance(success, str) and success not in self.reward_func_names:
             raise unknown("reward function", success, self.reward_func_names)
         _refuse_unmet_needs(self.curriculum, has_success=success is not None)
-        if self._mixture and (self._has_streams() or self._mixture.when_exhausted != "repeat"):
+        mixture = self._mixture
+        if mixture and (has_streams(mixture) or mixture.when_exhausted != "repeat"):
             raise InputError(
                 "GRPO needs whole generations of prompts that it can find by number, so it takes "
                 "no stream and no when_exhausted. Give it datasets, and cap them with max_epochs."

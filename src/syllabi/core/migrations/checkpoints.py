@@ -23,6 +23,7 @@ def _ledger_to_3(saved: Stored) -> None:
     """Each host had its own key for the choices in flight, which were lists."""
     (key,) = saved.keys() & {"in_flight", "groups", "episodes"}
     saved["in_flight"] = [_entry(saved, key, *each) for each in saved.pop(key)]
+    saved["epochs"] = None
     if key != "episodes":
         saved.update(marks={}, ahead=saved.get("ahead", 0))
         saved.setdefault("data", {}).pop("$version", None)
@@ -71,6 +72,6 @@ def add_costed(start: Stored, evaluations: list[Stored], tasks: int) -> None:
 
 
 LEDGER = Format(_ledger_to_2, _ledger_to_3)
-LIGHTNING = Format()
+LIGHTNING = Format(lambda saved: saved.update(grow=None))
 RECORDER = Format()
 LOG = Format()

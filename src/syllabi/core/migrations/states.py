@@ -56,6 +56,7 @@ def _selection_to_2(saved: Stored) -> None:
     """Labels were not kept, nor what some selectors now remember."""
     saved["selector"] = _without_versions(saved["selector"])
     saved["labels"] = {"checksum": None, "learned": None}
+    saved["rounds"]["grouped"] = 0
     if "opening" in saved["state"]:  # AutoSelect, or a class of its
         saved["state"]["early_errors"] = 0.0
     if {"expected", "tried"} <= saved["state"].keys():  # LearnableLevels
@@ -88,3 +89,4 @@ def _without_versions(description: Any) -> Any:
 CURRICULUM = Format(_curriculum_to_2)
 SELECTION = Format(_selection_to_2)
 RANGES = Format()
+GROW = Format()

@@ -12,6 +12,7 @@ from syllabi.core.errors import InputError
 from syllabi.core.selection.selector import Rows, Selector
 
 _TURN = 1 << 13  # the credit that buys a row one turn; a row's credit fits in 16 bits
+_GROUPED_PICKS = 50  # more would pad less, and let the same rows meet in every round
 
 
 class Rounds:
@@ -27,24 +28,27 @@ class Rounds:
         weights: np.ndarray | None = None,
         credit: np.ndarray | None = None,
         used: int = 0,
+        grouped: int = 0,
     ) -> None:
         self.rows, self.weights, self.credit, self.used = rows, weights, credit, used
+        self.grouped = grouped  # how many of the rows have been put beside those of like length
 
-    def take(self, n: int, selector: Selector, state: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def take(
+        self, n: int, selector: Selector, state: Rows, lengths: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The next n distinct rows and their weights, from a new round if this one runs out."""
         is_plain = len(self.rows) == state.size and self.weights is None
         if not is_plain and selector.interrupts(state):
             self.begin(n, selector, state)
+        if lengths is not None and self.used >= self.grouped:
+            self._group(n, lengths, state)
         rows, weights = self._next(n)
         if len(rows) == n:
             self.used += n
             return rows, weights
         self.begin(n, selector, state)
         # Rows that this pick already has wait for the next one, so that none loses its turn.
-        order = np.argsort(np.isin(self.rows[:n], rows), kind="stable")
-        self.rows[:n] = self.rows[order]
-        if self.weights is not None:
-            self.weights[:n] = self.weights[order]
+        self._reorder(0, np.argsort(np.isin(self.rows[:n], rows), kind="stable"))
         more, their_weights = self._next(n - len(rows))
         self.used = len(more)
         return np.concatenate([rows, more]), np.concatenate([weights, their_weights])
@@ -66,8 +70,20 @@ class Rounds:
                     f"{type(selector).__name__}.weights() must return one finite weight for each "
                     f"of its {len(rows):,} rows, none negative; got {_shown(weights)}."
                 )
-        self.rows, self.weights, self.used = rows, weights, 0
+        self.rows, self.weights, self.used, self.grouped = rows, weights, 0, 0
         state.round += 1
+
+    def _group(self, n: int, lengths: np.ndarray, state: Rows) -> None:
+        """Sort the next picks' rows by length, and shuffle those picks."""
+        picks = min(_GROUPED_PICKS, (len(self.rows) - self.used) // n)
+        self.grouped = self.used + picks * n
+        order = np.argsort(lengths[self.rows[self.used : self.grouped]], kind="stable")
+        self._reorder(self.used, state.rng.permutation(order.reshape(picks, n)).ravel())
+
+    def _reorder(self, start: int, order: np.ndarray) -> None:
+        for values in (self.rows, self.weights):
+            if values is not None:
+                values[start : start + len(order)] = values[start + order]
 
     def _next(self, n: int) -> tuple[np.ndarray, np.ndarray]:
         span = slice(self.used, self.used + n)

@@ -101,6 +101,8 @@ class Selection(Chooser):
         self.rows_scored = 0  # by `score`: each costs a third of a row that is trained on
         self._labels = None if labels is None else groups.label_codes(labels, self.size)
         self._takes_steps = steps is None and selector.needs_plan
+        self.shortens = steps is None and bool(self.needs.training)
+        self.lengths: np.ndarray | None = None  # of the rows, if a pick's are to be alike
         self._explained = -1, ""
         super().__init__(seed)
 
@@ -134,7 +136,7 @@ class Selection(Chooser):
         if selector.scores or selector.traits.replays:
             rows, weights = self._chosen(n, score), np.ones(n, np.float32)
         else:
-            rows, weights = self._rounds.take(n, selector, state)
+            rows, weights = self._rounds.take(n, selector, state, self.lengths)
         pick = Pick(number, rows, weights, chance(self.seed, number)[1], self.rows_scored - scored)
         self._hand_out(pick)
         state.step += 1
@@ -223,6 +225,16 @@ class Selection(Chooser):
     def expect(self, steps: int) -> None:
         if self._takes_steps:
             self.steps = self._state.steps = steps
+
+    def progress_is(self, share: float) -> None:
+        if self.shortens:
+            self._state.steps = max(1, round(self.step / share))
+
+    def needed(self) -> float:
+        if not self.shortens:
+            return 1.0
+        self._state.begin_call()
+        return self.selector.needed(self._state)
 
     def sample_one(self) -> Pick:
         return self.sample(1)

@@ -79,6 +79,10 @@ class Selector(Rule, ABC):
         """The weights of a new round's `rows`, given all the rates. None leaves them at 1."""
         return None
 
+    def needed(self, state: Rows) -> float:
+        """The share of its usual length that the next epoch needs. By default, the mean rate."""
+        return float(np.mean(np.asarray(self.rates(state))))
+
     def interrupts(self, state: Rows) -> bool:
         """Whether to plan a new round before this pick. A plain shuffle is never cut short."""
         return False

@@ -1,7 +1,7 @@
 """The feed of a selection, whose picks name their own rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,9 @@ class Picks(Feed):
     def steps_per_pass(self, step: Step) -> int:
         self.chooser.check_batch(step.rows)
         return math.ceil(self.chooser.size / step.rows)
+
+    def group_by(self, lengths: Callable[[Any], np.ndarray]) -> None:
+        self.chooser.lengths = lengths(self.dataset)
 
     def labels_in(self, batch: Any) -> np.ndarray | None:
         if self._label_keys is None:

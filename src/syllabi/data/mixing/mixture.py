@@ -14,12 +14,14 @@ from syllabi.core.errors import InputError, check_number, unknown
 from syllabi.core.options import match
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
+from syllabi.data.adopting import Loading
 from syllabi.data.feeds import Feed, feed_for
 from syllabi.data.feeds.dealer import WHEN_EXHAUSTED, Dealer
 from syllabi.data.lengths import Length, Lengths
 from syllabi.data.mixing.sources import Joined, is_stream
 from syllabi.data.mixing.streams import RowsAndStreams, Stream
 from syllabi.data.rows import RowTasks, count_rows
+from syllabi.selectors import Shuffle
 from syllabi.syllabuses import Balanced, Fixed
 
 _BUDGET_ROUNDS = 4
@@ -195,18 +197,21 @@ class Mixture:
 
 
 def feed_of(
-    dataset: Any,
+    loading: Loading,
     chooser: Any,
     task_of: Any,
     mixed: bool | None,
-    collate: Callable[[Any], Any] | None,
     rows_planned: float | None = None,
+    epochs: int | None = None,
+    shuffles: bool = False,
 ) -> Feed:
-    """The feed for a loader's arguments: a dataset and its chooser, or a mixture."""
-    if not isinstance(dataset, Mixture):
-        return feed_for(dataset, chooser, task_of, mixed, collate)
+    """The feed of a mixture, or of a dataset and its chooser. One that `shuffles` needs none."""
+    data, collate = loading.dataset, loading.collate_fn
+    if not isinstance(data, Mixture):
+        chooser = Shuffle() if chooser is None and shuffles else chooser
+        return feed_for(data, chooser, task_of, mixed, collate)
     refuse_beside_a_mixture(chooser, task_of)
-    return dataset.serve(collate, lambda rows: rows_planned)
+    return data.serve(collate, lambda rows: rows_planned or (epochs and epochs * rows))
 
 
 def refuse_beside_a_mixture(curriculum: Any, task_of: Any) -> None:

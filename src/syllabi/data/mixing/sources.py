@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch.utils.data import IterableDataset
@@ -65,3 +65,9 @@ def _merged(sources: Sequence[Any]) -> list[Any]:
 
         return [datasets.concatenate_datasets(list(sources))]
     return list(sources)
+
+
+def has_streams(data: Any) -> bool:
+    """Whether it is a mixture, with a stream among its sources."""
+    sources = getattr(data, "sources", None)
+    return isinstance(sources, Mapping) and any(map(is_stream, sources.values()))

@@ -143,12 +143,13 @@ def reopen_failures(some: list[RunProgress], runs: list[RunProgress], all_trials
 def cut_short(runs: Sequence[RunProgress]) -> dict[int, float]:
     """The index of each finished run that alone ends before most of its like, and their end.
 
-    Its like are its arm's seeds or, if those are too few, all runs at its budget.
+    Its like are its arm's seeds or, if those are too few, all runs at its budget. It is not alone
+    if its arm ends there under other values too, as it does when the size of a batch is tuned.
     """
     finished = {index: run for index, run in enumerate(runs) if run.state == "finished"}
     ends: dict[object, Counter[float]] = defaultdict(Counter)
     for run in finished.values():
-        for group in (run.name.label, run.name.settings), run.name.budget:
+        for group in (run.name.label, run.name.settings), run.name.budget, run.name.cell:
             ends[group][run.step] += 1
     usual = {
         group: max((end for end, n in some.items() if n >= max(2, some.total() / 2)), default=0)
@@ -158,7 +159,8 @@ def cut_short(runs: Sequence[RunProgress]) -> dict[int, float]:
     for index, run in finished.items():
         own = ends[seeds := (run.name.label, run.name.settings)]
         end = usual[seeds if own.total() > 2 else run.name.budget]
-        if run.step < end and own[run.step] == 1 and (end in own or own.total() == 1):
+        is_alone = ends[run.name.cell][run.step] == 1
+        if run.step < end and is_alone and (end in own or own.total() == 1):
             short[index] = end
     return short
 

@@ -1,0 +1,153 @@
+"""Trains a byte-level language model in one pass, under `Grow` or one of its rivals."""
+
+import argparse
+import json
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from bytes_model import Transformer, read_rows  # of examples/grow
+
+import syllabi as sy
+
+DOCS = Path("/usr/share/doc")
+TEXTS = {
+    "code": lambda: Path(sysconfig.get_path("stdlib")).glob("*.py"),
+    "python-docs": lambda: (DOCS / "python3.11/html/_sources").rglob("*.txt"),
+    "linux-docs": lambda: (DOCS / "linux-doc-6.1/Documentation/admin-guide").rglob("*.rst.gz"),
+    "bible": lambda: [bible()],
+}
+SHORT = 64  # bytes, for the arm that never grows
+
+
+@dataclass(frozen=True)
+class Climb(sy.Syllabus):
+    """Equal stays on each size, with the last reached at step `until`."""
+
+    until: float
+
+    def distribution(self, state: sy.State) -> np.ndarray:
+        top = len(state.tasks) - 1
+        return np.arange(top + 1) == min(int(top * state.step / self.until), top)
+
+
+def grow_of(arm: str, steps: int, length: int) -> sy.Grow | None:
+    def truncate(batch: Any, size: int) -> Any:
+        if torch.is_tensor(batch):
+            return batch[:, : size + 1]
+        return {name: part[:, :size] for name, part in batch.items()}
+
+    def fold(batch: Any, size: int) -> Any:
+        return folding.at(SHORT, batch)
+
+    folding, climb = sy.Grow("length", sizes=[SHORT, length]), Climb(0.3 * steps)
+    return {
+        "full": None,
+        "grow": sy.Grow("length", steps),
+        "composer": sy.Grow(truncate, steps, sizes=range(8, length + 1, 8), syllabus=climb),
+        "fixed": sy.Grow("length", steps, sizes=[1 / 16, 1 / 8, 1], syllabus=climb),
+        "short": sy.Grow(fold, steps, sizes=[1, 2]),
+    }[arm]
+
+
+def bible() -> Path:
+    path = Path(tempfile.mkdtemp()) / "bible.txt"
+    path.write_bytes(subprocess.check_output(["bible", "-l100", "Gen1:1-Rev22:21"]))
+    return path
+
+
+def in_a_loop(rows: torch.Tensor, steps: int, grow: Any, given: Any) -> tuple[Callable, float]:
+    model = Transformer(given.length, given.model == "learned", given.width, given.layers)
+    if given.start:
+        model.load_state_dict(torch.load(given.start))
+    optimiser = torch.optim.AdamW(model.parameters(), given.rate, (0.9, 0.95), fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / (0.05 * steps), (1 - step / steps) / 0.95)
+    )
+    began = time.thread_time()
+    for batch in rows.split(given.rows):
+        model(grow(batch) if grow else batch).mean().backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    seconds = time.thread_time() - began
+    if given.save:
+        torch.save(model.state_dict(), given.save)
+    return model, seconds
+
+
+def in_a_trainer(rows: torch.Tensor, steps: int, grow: Any, given: Any) -> tuple[Callable, float]:
+    from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+
+    from syllabi.adapters.huggingface import CurriculumTrainer
+
+    def losses(batch: torch.Tensor) -> torch.Tensor:
+        logits = model.eval()(input_ids=batch.long()).logits[:, :-1].transpose(1, 2)
+        return torch.nn.functional.cross_entropy(logits, batch[:, 1:].long(), reduction="none")
+
+    config = GPT2Config(
+        vocab_size=256, n_positions=given.length, n_embd=given.width, n_layer=given.layers,
+        n_head=given.width // 32, activation_function="gelu", resid_pdrop=0.0, embd_pdrop=0.0,
+        attn_pdrop=0.0, bos_token_id=0, eos_token_id=0,
+    )  # fmt: skip
+    model, data = GPT2LMHeadModel(config), [{"input_ids": x, "labels": x} for x in rows.long()]
+    arguments = TrainingArguments(
+        str(given.out), per_device_train_batch_size=given.rows, max_steps=steps, seed=given.seed,
+        learning_rate=given.rate, adam_beta2=0.95, warmup_steps=steps // 20, weight_decay=0.01,
+        save_strategy="no", logging_strategy="no", disable_tqdm=True, use_cpu=True,
+    )  # fmt: skip
+    host, more = (CurriculumTrainer, {"grow": grow}) if grow else (Trainer, {})
+    trainer = host(model, arguments, train_dataset=data, **more)
+    began = time.thread_time()
+    trainer.train()
+    return losses, time.thread_time() - began
+
+
+@torch.no_grad()
+def score(losses: Callable, rows: torch.Tensor, window: int) -> float:
+    """The mean loss. A window shorter than the rows slides by half of itself."""
+    found, done = [], 0
+    for start in [*range(0, rows.shape[1] - window, window // 2), rows.shape[1] - window]:
+        found.append(losses(rows[:, start : start + window])[:, done - start :])
+        done = start + window - 1
+    return torch.cat(found, 1).mean().item()
+
+
+def main(given: Any) -> None:
+    torch.set_flush_denormal(True)
+    torch.manual_seed(given.seed)
+    shifts = given.model != "gpt2"  # and so needs one byte more than it reads
+    train, *held_out = read_rows(sorted(TEXTS[given.text]()), given.length + shifts)
+    steps = given.thousands * 1_000 // (given.rows * given.length)
+    train = train[torch.randperm(len(train))[: steps * given.rows]]
+    assert len(train) == steps * given.rows, "the text is too short for one pass"
+    grow = grow_of(given.arm, steps, given.length)
+    losses, seconds = (in_a_loop if shifts else in_a_trainer)(train, steps, grow, given)
+    window = (SHORT if given.arm == "short" else given.length) + shifts
+    val, test = (score(losses, rows, window) for rows in held_out)
+    kept = grow.figures()["grow/mean_size"] if given.arm == "composer" else 1
+    found = {"step": steps, "tokens": round(kept * steps * given.rows * given.length)}
+    found |= {"seconds": seconds, "val_loss": val, "test_loss": test}
+    (given.out / "metrics.jsonl").write_text(json.dumps(found) + "\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", choices=TEXTS)
+    parser.add_argument("model", choices=["rotary", "learned", "gpt2"])
+    parser.add_argument("arm")
+    for name, default in {"length": 512, "rows": 1, "width": 64, "layers": 2}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    for name, kind in {"rate": float, "thousands": int, "seed": int, "out": Path}.items():
+        parser.add_argument(f"--{name}", type=kind, required=True)
+    parser.add_argument("--start", type=Path, help="weights to carry on from")
+    parser.add_argument("--save", type=Path, help="where to keep the weights")
+    main(parser.parse_args())

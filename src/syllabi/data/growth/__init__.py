@@ -1,0 +1,1 @@
+"""Starts training on shorter or coarser views of every batch, and ends it at full size."""

@@ -66,7 +66,7 @@ class Problem:
     def study(self, rates: list[float] = RATES) -> list[BudgetRow]:
         """The rows of `ours`, after both arms were tuned by a study's own search."""
         grid, panels = {"rate": rates}, {}
-        tuning = Tuning(BUDGETS, dict.fromkeys(ARMS, grid), len(rates))
+        tuning = Tuning(dict.fromkeys(ARMS, BUDGETS), dict.fromkeys(ARMS, grid), len(rates))
         for budget in BUDGETS:
             chosen = {arm: tuning.search(arm, budget, self._trial)[1] for arm in ARMS}
             runs = [run for arm in ARMS for run in self.runs(arm, chosen[arm]["rate"], budget)]
@@ -74,7 +74,8 @@ class Problem:
             panels[budget] = Panel(Curves("", ARMS, runs, untuned=edges), FINAL, "target", "step")
         keys = [(arm, seed) for arm in ARMS for seed in range(self.seeds)]
         costs = {x: {key: {"step": x, "seconds": x} for key in keys} for x in BUDGETS}
-        return [row for row in judge_budgets(panels, costs, "baseline", "step") if row.result]
+        rows = judge_budgets(tuning.cells, panels, costs, "baseline", "step")
+        return [row for row in rows if row.result]
 
     def sweep(self, allowance: bool = True) -> str:
         """The result of a sweep in which each of nine rates has every seed."""

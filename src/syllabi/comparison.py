@@ -26,7 +26,7 @@ def compare(
     *,
     seeds: int | Sequence[int] | Literal["auto"] = DEFAULT_SEEDS,
     max_seeds: int | None = None,
-    budgets: Sequence[float] | None = None,
+    budgets: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
     tune: Mapping[str, Any] | None = None,
     tune_on: str | None = None,
     trials: int | None = None,

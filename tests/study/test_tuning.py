@@ -82,6 +82,17 @@ def test_the_report_names_the_arm_that_wins_when_both_are_tuned(copy, capsys):
     assert sy.analyse(out, metric="val_loss").budgets[3].result == "worse"
 
 
+def test_the_baseline_alone_can_be_given_larger_budgets(copy):
+    assert run(copy, "--set", "budgets=", "budgets.baseline=50,100,200", "budgets.ours=100") == 0
+    assert len(launches(copy)) == 32 + 8
+    analysis = sy.analyse(copy.parent / "out", require="no-worse", margin=10)
+    rows = [(row.syllabus, row.budget, row.runs) for row in analysis.budgets]
+    assert rows == [*(("baseline", at, 3) for at in (50, 100, 200)), ("ours", 100, 3)]
+    assert analysis.passed and not analysis.provisional
+    assert {row.result for row in analysis.summary if row.syllabus == "ours"} == {"worse"}
+    assert main(["report", str(copy.parent / "out")]) == 0
+
+
 def test_the_arms_take_turns(finished):
     assert [arm for arm, *_ in launches(finished)] == ["baseline", "ours"] * 16
 
@@ -162,7 +173,7 @@ def test_failed_trials_keep_their_logs_when_more_are_planned(tmp_path):
 
 @pytest.mark.parametrize(("trials", "seeds"), [(2, 1), (4, 1), (6, 2), (8, 2), (9, 3)])
 def test_every_trial_is_used_and_a_lucky_seed_decides_nothing(trials, seeds):
-    tuning = Tuning((), {"a": {"x": [1, 2, 3, 4]}}, trials)
+    tuning = Tuning({}, {"a": {"x": [1, 2, 3, 4]}}, trials)
     made, choice = tuning.search(
         "a", None, lambda n: Result(0, 0, n.values["x"] + 9 * (n.seed % 2))
     )
@@ -171,7 +182,7 @@ def test_every_trial_is_used_and_a_lucky_seed_decides_nothing(trials, seeds):
 
 
 def test_a_tie_goes_to_a_value_inside_the_grid():
-    assert Tuning((), {"a": {"x": [1, 2, 3]}}, 3).search("a", None, lambda _: Result())[1] == {
+    assert Tuning({}, {"a": {"x": [1, 2, 3]}}, 3).search("a", None, lambda _: Result())[1] == {
         "x": 2
     }
     assert at_edge({"decay": [0, 0.1], "kind": ["a", "b"]}, {"decay": 0, "kind": "a"}) == []
@@ -192,6 +203,8 @@ def test_a_tie_goes_to_a_value_inside_the_grid():
         ("rate = ", "seed = ", "cannot be tuned"),
         ("rate = ", "our.rate = ", "Did you mean 'ours'?"),
         ("[100, 200]", "[]", "budgets is empty"),
+        ("[100, 200]", "{ ours = [100] }", "must list some for every arm"),
+        ("[100, 200]", "{ baseline = [200], ours = [100] }", "one that all arms share"),
         ("[100, 200]", "[0, 200]", "above 0"),
         ("seeds = 3", 'seeds = "auto"', "give a count"),
         ("seeds = 3", "seeds = [100000]", "kept for the trials"),

@@ -136,7 +136,9 @@ def gather(
     budgets: list[Any] = (study and study.budgets) or [None]
     each = {budget: _read_folder(path, request, better, budget) for budget in budgets}
     begun = [pair for pair in each.values() if pair[0].curves.settings]
-    folder, warnings = (begun or [each[budgets[-1]]])[-1]
+    # The page shows the runs of the largest budget that all arms share.
+    shown = reversed(begun or list(each.values()))
+    folder, warnings = max(shown, key=lambda pair: len(pair[0].curves.labels))
     scoring, notes = criteria.choose_scoring(folder.curves, folder.scorings, better, solved)
     if request not in (Request(), Request((scoring.metric,))):
         raise InputError(

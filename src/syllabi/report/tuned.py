@@ -40,13 +40,15 @@ def at_budgets(
             panels[budget] = Panel(own, scoring, setting, "step")
     whole = replace(
         next(iter(panels.values())).curves,
+        labels=evidence.curves.labels,
         runs=every,
         not_begun=[(f"{x} at {at:,}", n) for at, some in each.items() for x, n in some.not_begun],
     )
     logged = replace(whole, runs=[run for run in every if run.state == "finished"]).axes
     axis = question.in_order([x for x in AXES if x in (*logged, "seconds")])[0]
     costs = {at: _costs(curves, at, study, logged) for at, curves in each.items()}
-    judged = judge_budgets(panels, costs, baseline, axis)
+    planned = [(x, at) for x in whole.labels for at, some in each.items() if x in some.labels]
+    judged = judge_budgets(planned, panels, costs, baseline, axis)
     rows, provisional = _with_choices(list(judged), evidence), is_provisional(whole)
     short = [
         f"{quoted(row.syllabus)} at {row.budget:,}"
@@ -57,7 +59,8 @@ def at_budgets(
     passed, ruling = question.rule_on(short) if question.require else (None, [])
     unit = UNITS[axis] if axis != "step" or study.budgets_in else "budget"
     first, *findings = words.verdict(rows, unit, scoring, searches)
-    last = {(setting, axis, row.syllabus): row for row in rows if row.budget == max(panels)}
+    shown = max(at for at in panels if each[at].labels == whole.labels)
+    last = {(setting, axis, row.syllabus): row for row in rows if row.budget == shown}
     analysis = replace(
         evidence.analysis,
         verdict=[

@@ -126,7 +126,8 @@ def _planned(
         training = training | {unit: at, "stop_when_solved": False}
     limits: dict[Axis, Any] = {"step": training.get("steps"), "compute": training.get("compute")}
     budget = {axis: float(limit) for axis, limit in limits.items() if limit}
-    plan = [(label, seed) for label in manifest["labels"] for seed in sorted(manifest["seeds"])]
+    labels = [x for x in manifest["labels"] if at in study.get("budgets_of", {}).get(x, [at])]
+    plan = [(label, seed) for label in labels for seed in sorted(manifest["seeds"])]
     records = {key: found[key] for key in plan if key in found}
 
     def state(record: RunRecord) -> State:
@@ -153,7 +154,7 @@ def _planned(
         )
     curves = Curves(
         manifest["name"],
-        list(dict.fromkeys([*manifest["labels"], *(label for label, _ in records)])),
+        list(dict.fromkeys([*labels, *(label for label, _ in records)])),
         [_run(record, state(record)) for record in records.values()],
         not_begun=[key for key in plan if key not in records],
         rules=_rules(records),

@@ -43,19 +43,22 @@ class BudgetRow:
 
 
 def judge_budgets(
-    panels: Mapping[float, Panel], costs: Mapping[float, Costs], baseline: str, axis: Axis
+    planned: Sequence[tuple[str, float]],
+    panels: Mapping[float, Panel],
+    costs: Mapping[float, Costs],
+    baseline: str,
+    axis: Axis,
 ) -> dict[BudgetRow, Decision | None]:
-    """Each arm's row at each of the budgets in `costs`, judged as one family, and its decision."""
+    """The row of each `planned` arm and budget, judged as one family, and its decision."""
     first = next(iter(panels.values()))
-    labels: Sequence[str] = first.curves.labels
+    labels = dict.fromkeys(label for label, _ in planned)
     cells = {
         (label, budget): cell
-        for budget, panel in panels.items()
-        for label in labels
-        if (cell := cell_of(panel, label, budget, costs[budget]))
+        for label, budget in planned
+        if budget in panels and (cell := cell_of(panels[budget], label, budget, costs[budget]))
     }
     curve = BaselineCurve([x for x in cells.values() if x.label == baseline], first.scoring.better)
-    alpha = ALPHA / max(1, len(labels) - 1) / len(costs)
+    alpha = ALPHA / max(1, sum(label != baseline for label, _ in planned))
 
     def judged(label: str, budget: float) -> tuple[BudgetRow, Decision | None]:
         if not (cell := cells.get((label, budget))):
@@ -72,7 +75,7 @@ def judge_budgets(
             facts |= with_interval("difference", (decision := reading.decision).difference())
         return BudgetRow(label, budget, baseline, axis, len(cell.scores), **facts), decision
 
-    return dict(judged(label, budget) for label in labels for budget in costs)
+    return dict(judged(label, budget) for label, budget in planned)
 
 
 def _speed(reading: Reading) -> dict[str, Any]:

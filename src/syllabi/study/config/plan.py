@@ -40,11 +40,7 @@ class Plan:
     def choose(self, result: Callable[[Job], Result | None]) -> None:
         """Take the results of the trials, with None for one that has yet to end."""
         tuning, known = self.study.tuning, functools.cache(lambda name: result(self._job(name)))
-        self._searches = {
-            (label, budget): tuning.search(label, budget, known)
-            for budget in tuning.budgets or [None]
-            for label in self.study.entries
-        }
+        self._searches = {cell: tuning.search(*cell, known) for cell in tuning.cells}
         self._tuned = all(known(name) for trials, _ in self._searches.values() for name in trials)
 
     def extend(self, runs: Iterable[tuple[str, int]]) -> None:

@@ -32,7 +32,7 @@ class Result(NamedTuple):
 class Tuning:
     """Each arm has a grid, which may be empty, and `trials` at each budget to search it."""
 
-    budgets: tuple[float, ...]
+    budgets_of: dict[str, tuple[float, ...]]  # each arm; empty if the study has no budgets
     grids: dict[str, Grid]
     trials: int
 
@@ -41,7 +41,7 @@ class Tuning:
         cls, given: Mapping[str, Any], labels: Collection[str], seeds: Collection[int]
     ) -> Self:
         """From a study file's `budgets`, `[tune]` and `trials`."""
-        budgets = _budgets(given["budgets"]) if "budgets" in given else ()
+        budgets = _budgets_of(given["budgets"], labels) if "budgets" in given else {}
         grids = _grids(given["tune"], labels) if "tune" in given else dict.fromkeys(labels, Grid())
         largest = max(math.prod(map(len, grid.values())) if grid else 0 for grid in grids.values())
         trials = given.get("trials", largest)
@@ -49,8 +49,9 @@ class Tuning:
             check_number("The study", "trials", trials, whole=True, at_least=1)
             if not largest:
                 raise InputError("trials needs values to try. Add [tune], or remove trials.")
-        each = sum(bool(grid) * trials + len(seeds) for grid in grids.values())
-        if (runs := max(1, len(budgets)) * each) > MAX_RUNS or largest > MAX_RUNS:
+        tuning = cls(budgets, grids, trials)
+        runs = sum(bool(grids[label]) * trials + len(seeds) for label, _ in tuning.cells)
+        if max(runs, largest) > MAX_RUNS:
             raise InputError(
                 f"This study would make {runs:,} runs, from a grid of {largest:,} settings. The "
                 f"limit is {MAX_RUNS:,} of each. Tune fewer values, use fewer budgets, or set "
@@ -58,12 +59,25 @@ class Tuning:
             )
         if taken := [seed for seed in seeds if 0 <= seed - FIRST_TRIAL_SEED < trials]:
             raise InputError(f"The seed {taken[0]} is kept for the trials. List others in seeds.")
-        return cls(budgets, grids, trials)
+        return tuning
+
+    @property
+    def budgets(self) -> list[float]:
+        """Those at which any arm is run."""
+        return sorted(set().union(*self.budgets_of.values()))
+
+    @property
+    def cells(self) -> list[tuple[str, float | None]]:
+        """Each arm with each of its budgets, the smallest budgets first."""
+        pairs = [(label, at) for label, own in self.budgets_of.items() for at in own]
+        return [*sorted(pairs, key=lambda pair: pair[1])] or [(x, None) for x in self.grids]
 
     def describe(self) -> dict[str, Any]:
         """Its keys of the study file, with every arm's whole grid."""
-        tuned = {"tune": self.grids, "trials": self.trials} if self.trials else {}
-        return tuned | ({"budgets": list(self.budgets)} if self.budgets else {})
+        tuned: dict[str, Any] = {"tune": self.grids, "trials": self.trials} if self.trials else {}
+        if len(set(self.budgets_of.values())) > 1:
+            tuned["budgets_of"] = {label: list(own) for label, own in self.budgets_of.items()}
+        return tuned | ({"budgets": self.budgets} if self.budgets else {})
 
     def examples(self, seeds: Collection[int]) -> list[RunName]:
         """A few runs to try a source on, with middling values of the names that all arms tune."""
@@ -72,7 +86,7 @@ class Tuning:
         names = []
         for n, seed in zip(range(3), itertools.cycle(seeds)):
             values = {name: some[len(some) // 2 - n % len(some)] for name, some in shared.items()}
-            names.append(RunName(label, seed, min(self.budgets, default=None), values))
+            names.append(RunName(label, seed, min(self.budgets_of.get(label, ()), default=None), values))
         return list(dict.fromkeys(names))
 
     def search(
@@ -116,6 +130,16 @@ class Tuning:
         if len(every) > self.trials:
             every.sort(key=lambda values: hashed(repr(sorted(values.items())).encode()))
         return every[: self.trials]
+
+
+def _budgets_of(given: Any, labels: Collection[str]) -> dict[str, tuple[float, ...]]:
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(labels, _budgets(given))
+    named = {x if x in labels else match("arm in [budgets]:", x, labels): given[x] for x in given}
+    each = {label: _budgets(named[label]) if label in named else () for label in labels}
+    if not set.intersection(*map(set, each.values())):
+        raise InputError("[budgets] must list some for every arm, and one that all arms share.")
+    return each
 
 
 def _budgets(given: Any) -> tuple[float, ...]:

@@ -17,7 +17,7 @@ from syllabi.runlog.records import MANIFEST_NAME, RunName, read_manifest, rule_v
 from syllabi.study.storage.fingerprint import comparable
 
 _BUDGETS = ("steps", "compute")
-_PLANNING = ("seeds", "max_seeds", "budgets", "tune", "trials")
+_PLANNING = ("seeds", "max_seeds", "budgets", "budgets_of", "tune", "trials")
 # Compared elsewhere, or no concern of a run.
 _FREE_TO_CHANGE = ("syllabuses", "report", "scoring", *_PLANNING)
 _RESULT_NAMES = ("curves.csv", "summary.csv", "report.html", "runs")

@@ -25,6 +25,14 @@ TEXTS = {
     "bible": lambda: [bible()],
 }
 SHORT = 64  # bytes, for the arm that never grows
+LEVELS_OFF = sy.Plateau("loss", "lower", patience=2, min_delta=0.02)
+PAPERS = {
+    "naive": sy.Naive(LEVELS_OFF),
+    "look-back": sy.LookBack(LEVELS_OFF),
+    "look-back-and-forward": sy.LookBackAndForward(LEVELS_OFF),
+    "uniform": sy.Uniform(),
+    "prediction-gain": sy.PredictionGain(),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ def grow_of(arm: str, steps: int, length: int) -> sy.Grow | None:
     def fold(batch: Any, size: int) -> Any:
         return folding.at(SHORT, batch)
 
+    if arm in PAPERS:
+        return sy.Grow("length", steps, syllabus=PAPERS[arm], seed=torch.initial_seed())
     folding, climb = sy.Grow("length", sizes=[SHORT, length]), Climb(0.3 * steps)
     return {
         "full": None,
@@ -63,7 +73,17 @@ def bible() -> Path:
     return path
 
 
-def in_a_loop(rows: torch.Tensor, steps: int, grow: Any, given: Any) -> tuple[Callable, float]:
+@torch.no_grad()
+def inform(grow: sy.Grow, model: Callable, batch: Any, loss: Any, val: torch.Tensor) -> None:
+    """Give one of the paper's syllabuses what it needs, after a step on `batch`."""
+    if grow.curriculum.needs.training:
+        grow.observe(loss=loss, loss_after=model(batch).mean())
+    if grow.curriculum.needs.validation and grow.step % 20 == 0:
+        sizes = grow.curriculum.to_evaluate()
+        grow.curriculum.report({x: {"loss": model(grow.at(x, val[:4])).mean()} for x in sizes})
+
+
+def in_a_loop(rows: Any, val: Any, steps: int, grow: Any, given: Any) -> tuple[Callable, float]:
     model = Transformer(given.length, given.model == "learned", given.width, given.layers)
     if given.start:
         model.load_state_dict(torch.load(given.start))
@@ -73,18 +93,21 @@ def in_a_loop(rows: torch.Tensor, steps: int, grow: Any, given: Any) -> tuple[Ca
     )
     began = time.thread_time()
     for batch in rows.split(given.rows):
-        model(grow(batch) if grow else batch).mean().backward()
+        cut = grow(batch) if grow else batch
+        (loss := model(cut).mean()).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
+        if given.arm in PAPERS and grow.is_growing:
+            inform(grow, model, cut, loss, val)
     seconds = time.thread_time() - began
     if given.save:
         torch.save(model.state_dict(), given.save)
     return model, seconds
 
 
-def in_a_trainer(rows: torch.Tensor, steps: int, grow: Any, given: Any) -> tuple[Callable, float]:
+def in_a_trainer(rows: Any, _: Any, steps: int, grow: Any, given: Any) -> tuple[Callable, float]:
     from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
     from syllabi.adapters.huggingface import CurriculumTrainer
@@ -130,7 +153,8 @@ def main(given: Any) -> None:
     train = train[torch.randperm(len(train))[: steps * given.rows]]
     assert len(train) == steps * given.rows, "the text is too short for one pass"
     grow = grow_of(given.arm, steps, given.length)
-    losses, seconds = (in_a_loop if shifts else in_a_trainer)(train, steps, grow, given)
+    run = in_a_loop if shifts else in_a_trainer
+    losses, seconds = run(train, held_out[0], steps, grow, given)
     window = (SHORT if given.arm == "short" else given.length) + shifts
     val, test = (score(losses, rows, window) for rows in held_out)
     kept = grow.figures()["grow/mean_size"] if given.arm == "composer" else 1

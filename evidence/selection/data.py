@@ -38,16 +38,16 @@ class Data(NamedTuple):
     test: Split
 
 
-def fashion() -> Data:
-    """Fashion-MNIST, averaged down to 14 by 14 pixels. Its test set is the official one."""
+def fashion(side: int = 14) -> Data:
+    """Fashion-MNIST, averaged down to `side` pixels a side. Its test set is the official one."""
     folder = installed("dataset-fashion-mnist", "share/datasets/fashion-mnist")
 
     def read(part: str) -> Split:
         images = gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())
         labels = gzip.decompress((folder / f"{part}-labels-idx1-ubyte.gz").read_bytes())
-        pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 14, 2, 14, 2)
+        pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, *[side, 28 // side] * 2)
         return Split(
-            pixels.mean((2, 4), dtype=np.float32).reshape(-1, 196),
+            pixels.mean((2, 4), dtype=np.float32).reshape(-1, side**2),
             np.frombuffer(labels, np.uint8, offset=8).astype(np.int64),
         )
 

@@ -188,7 +188,7 @@ def test_the_loader_and_the_callback_each_ask_for_the_other():
     loader = LightningLoader(ROWS, curriculum, task_of=TASK_OF, batch_size=4, batches_per_epoch=4)
     with pytest.raises(sy.InputError, match="needs Trainer"):
         new_trainer([]).fit(Untouchable(), loader)
-    with pytest.raises(sy.InputError, match=r"needs a LightningLoader.*got CurriculumLoader"):
+    with pytest.raises(sy.InputError, match=r"or a LightningLoader.*got CurriculumLoader"):
         new_trainer([CurriculumCallback()]).fit(Untouchable(), new_loader())
 
 

@@ -1,7 +1,8 @@
 """AutoSelect: spend turns on the rows that have something left to teach.
 
-A row's *miss* is `1 - exp(-loss)`. For a classifier that is the probability not given to the
-label, and about the size of the row's gradient. docs/reference/selection.md has the reasons.
+A row's *miss* is `1 - exp(base - loss)`, where the base is the loss of a perfect answer. For a
+classifier that is the probability not given to the label, and about the size of the row's
+gradient. docs/reference/selection.md has the reasons.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _MEMORY = 0.35  # the share of a row's record that outlasts a visit
 _LEAD = 5  # a row with this many times the mean miss is in every round
 _FLOOR = 1 / 32  # the lowest rate
 _OPENING = 64  # how many of the first losses show where the model began
+_BATCH = 32  # the fewest losses among which to expect a perfect answer
 _MAX_LOSS = 60_000  # within float16
 
 _MASTERED = 0.15  # easy rows are mastered if their miss is below this share of the mean miss
@@ -30,6 +32,10 @@ _REACH = 0.3  # a row is out of reach if its label gets less probability than th
 _SUSPECTS_SHARE = 0.03  # of a round, so that a row which was wrongly doubted can clear itself
 _LONG_RUN = 10  # epochs, in which shuffling would fit the hard rows too
 _FITTED = 1.5  # errors fall by this factor even in a model that cannot memorise
+
+_CLOSING = 0.2  # the share of a run that is shuffled at its end, which restores calibration
+_SHORTEST = 0.5  # of an epoch
+_STEADY = 1.3  # while the mean miss falls faster than this an epoch, every step counts
 
 # By a row's number of visits so far. Looking these up is faster than working them out.
 _VISITS = np.arange(256)
@@ -45,6 +51,7 @@ _MODES = {
     "shuffling": "It is shuffling, because too few rows are mastered for skipping them to help.",
     "memorising": "It is shuffling, because the model is memorising its hardest rows.",
     "signed": "It is shuffling, because losses below 0 do not show which rows are mastered.",
+    "closing": "It has trained less on mastered rows, and ends with a shuffle to keep calibration.",
     "focusing": "It trains less on the rows that the model has mastered.",
     "doubting": "Some labels look wrong, so it trains less on those rows and on mastered ones.",
     "mixed": "It favours the rows on which some attempts do better than others.",
@@ -67,9 +74,12 @@ class AutoSelect(Selector, Options):
         state.update(
             loss=np.full(state.size, 0, np.float16),
             miss=np.full(state.size, 0, np.float16),
+            base=np.full(state.size, 0, np.float16),
+            latest=[],
             visits=np.full(state.size, 0, np.uint8),
             opening=[],
             early_errors=0.0,
+            earlier_miss=0.0,
             mode="opening",
         )
 
@@ -79,13 +89,38 @@ class AutoSelect(Selector, Options):
         if state.metric == "loss":
             if (lacking := _OPENING - len(state["opening"])) > 0:
                 state["opening"] += losses[:lacking].tolist()
-            _blend(state["loss"], rows, bounded, _KEPT_OF_LOSS.take(visits))
-            _blend(state["miss"], rows, -np.expm1(-bounded), _KEPT_OF_MISS.take(visits))
+            base, kept = _base(state, bounded), _KEPT_OF_LOSS.take(visits)
+            _blend(state["loss"], rows, bounded, kept)
+            _blend(state["base"], rows, base, kept)
+            _blend(state["miss"], rows, -np.expm1(base - bounded), _KEPT_OF_MISS.take(visits))
         else:  # "miss" has the running outcome, and "loss" the latest
             state["loss"][rows] = bounded
             _blend(state["miss"], rows, bounded, _KEPT_OF_OUTCOME.take(visits))
 
     def rates(self, state: Rows) -> ArrayLike:
+        rates = self._focused(state)
+        if self.interrupts(state):
+            state["mode"] = "closing"
+            return 1.0
+        return rates
+
+    def interrupts(self, state: Rows) -> bool:
+        return state["mode"] == "focusing" and state.step >= (1 - _CLOSING) * (
+            state.steps or np.inf
+        )
+
+    def needed(self, state: Rows) -> float:
+        if state.metric != "loss":
+            return 1.0
+        mode, rates = state["mode"], np.asarray(self._focused(state), np.float32)
+        miss, earlier = float(_recent(state).mean()), state["earlier_miss"]
+        state.update(mode=mode, earlier_miss=miss)
+        # A batch that is drawn by these rates has the noise of one that is so many times as large.
+        gain = float(np.mean(rates**2) / np.mean(rates) ** 2)
+        haste = max(1, earlier / _STEADY / max(miss, 1e-9)) ** 2
+        return min(max(haste / gain, _SHORTEST), 1)
+
+    def _focused(self, state: Rows) -> ArrayLike:
         seen = state["visits"] > 0
         if 2 * np.count_nonzero(seen) <= state.size:
             return 1.0
@@ -94,10 +129,7 @@ class AutoSelect(Selector, Options):
             # One group of equal outcomes is weak evidence, and each further one adds to it.
             floor = np.maximum(0.3 / np.maximum(state["visits"], 1, dtype=np.float32), 0.1)
             return np.where(seen, np.clip(_mixedness(state), floor, 1), 1)
-        recent, shares = (
-            -np.expm1(-state["loss"], dtype=np.float32),
-            wrong_labels.class_shares(state),
-        )
+        recent, shares = _recent(state), wrong_labels.class_shares(state)
         heard = recent if seen.all() else recent[seen]
         state["mode"] = _mode(state, heard, shares)
         if state["mode"] not in ("focusing", "doubting"):
@@ -131,7 +163,7 @@ class AutoSelect(Selector, Options):
         if state.metric == "loss":
             doubted = np.zeros(state.size, bool)
             doubted[self.suspects(state)] = state["mode"] == "doubting"
-            return {"likely to be mislabelled": doubted, "mastered": seen & (state["loss"] < 0.1)}
+            return {"likely to be mislabelled": doubted, "mastered": seen & (_recent(state) < 0.1)}
         judged = seen & (state.metric == "success")
         return {
             "nearly always solved": judged & (miss < 0.25),
@@ -145,6 +177,19 @@ class AutoSelect(Selector, Options):
 
 def _blend(records: np.ndarray, rows: np.ndarray, new: np.ndarray, kept: np.ndarray) -> None:
     records[rows] = (new + kept * (records.take(rows).astype(np.float32) - new)).astype(np.float16)
+
+
+def _recent(state: Rows) -> np.ndarray:
+    """Each row's miss on its last few visits."""
+    return np.maximum(-np.expm1(state["base"] - state["loss"], dtype=np.float32), 0)
+
+
+def _base(state: Rows, losses: np.ndarray) -> np.ndarray:
+    """The loss of a perfect answer, which smoothing and mixup raise: the least of a batch's."""
+    if len(losses) < _BATCH:
+        state["latest"] = latest = (state["latest"] + losses.tolist())[-_BATCH:]
+        losses = np.array(latest if len(latest) == _BATCH else [min(0, *latest)], np.float32)
+    return losses.min()
 
 
 def _mixedness(state: Rows) -> np.ndarray:
@@ -161,21 +206,24 @@ def _mixedness(state: Rows) -> np.ndarray:
 
 
 def _mode(state: Rows, misses: np.ndarray, shares: np.ndarray | None) -> str:
-    ranks = [int(share * len(misses)) for share in (0, 0.15, 0.85)]
-    least, easy, hard = np.sort(misses)[ranks]  # several times faster than np.quantile
-    if least < -1e-3:
+    easy, hard = _easy_and_hard(misses)
+    if state["loss"].min() < -1e-3:
         return "signed"
     if wrong_labels.chance(state) is None:
         # Some residuals of a regression are small by luck, so the gap must be far wider.
         return "focusing" if easy < _MASTERED_FROM_ANY_START * hard else "shuffling"
-    if _labels_look_wrong(state, easy, misses, shares):
+    if _labels_look_wrong(state, shares):
         return "doubting"
     return "focusing" if easy < _MASTERED * misses.mean() else "shuffling"
 
 
-def _labels_look_wrong(
-    state: Rows, easy: float, misses: np.ndarray, shares: np.ndarray | None
-) -> bool:
+def _easy_and_hard(misses: np.ndarray) -> np.ndarray:
+    ranks = [int(share * len(misses)) for share in (0.15, 0.85)]
+    return np.sort(misses)[ranks]  # several times faster than np.quantile
+
+
+def _labels_look_wrong(state: Rows, shares: np.ndarray | None) -> bool:
+    misses = -np.expm1(-state["loss"][state["visits"] > 0], dtype=np.float32)
     even = wrong_labels.chance(state) or 0.0
     excess = wrong_labels.excess(state, even, shares)
     worse = state["loss"][excess > MARGIN]
@@ -183,7 +231,9 @@ def _labels_look_wrong(
         return False
     # Once those rows are passed over the model grows sure, and the signs below are gone.
     return state["mode"] == "doubting" or bool(
-        0.4 * share < easy < 2.5 * share  # no model is surer than its labels are right
+        0.4 * share
+        < _easy_and_hard(misses)[0]
+        < 2.5 * share  # no model is surer than its labels are right
         and share > 0.15 * misses.mean()  # they explain a fair part of all that it misses
         and np.median(worse) > np.quantile(state["opening"], 0.9)  # training made them worse
         and wrong_labels.beyond_rarity(state, even, excess)

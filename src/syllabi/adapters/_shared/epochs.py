@@ -56,7 +56,8 @@ class Epochs:
         elif moves_on and step >= self.end and self.number < self.count:
             self._chooser.progress_is(self.number / self.count)
             self.length = max(1, round(self.full * self._chooser.needed()))
-            self.number, self.start = self.number + 1, step
+            share, self.number, self.start = self.number / self.count, self.number + 1, step
+            self._chooser.progress_is(max(share, step / self.planned))
         return step < self.end
 
     def keep_pace(self, step: int) -> None:

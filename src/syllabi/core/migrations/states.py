@@ -58,7 +58,8 @@ def _selection_to_2(saved: Stored) -> None:
     saved["labels"] = {"checksum": None, "learned": None}
     saved["rounds"]["grouped"] = 0
     if "opening" in saved["state"]:  # AutoSelect, or a class of its
-        saved["state"]["early_errors"] = 0.0
+        base = _mapped(saved["state"]["loss"], np.zeros_like)
+        saved["state"].update(early_errors=0.0, earlier_miss=0.0, base=base, latest=[])
     if {"expected", "tried"} <= saved["state"].keys():  # LearnableLevels
         values = saved["state"]["value"]
         saved["state"].update(latest=values, variety=_mapped(values, np.ones_like), varies=False)

@@ -10,8 +10,8 @@ from syllabi.core.errors import InputError
 _MOST_LEARNED = np.iinfo(np.uint16).max
 
 
-def label_codes(labels: Any, size: int) -> np.ndarray:
-    """Each row's group, numbered from 0 in the smallest type that will do."""
+def label_codes(labels: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The groups, and each row's number among them, in the smallest type that will do."""
     try:
         given = np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels)
         names, codes = np.unique(given, return_inverse=True)
@@ -24,7 +24,7 @@ def label_codes(labels: Any, size: int) -> np.ndarray:
             f"Selection: labels must have one entry for each of the {size:,} rows; got shape "
             f"{given.shape}."
         )
-    return codes.astype(np.min_scalar_type(len(names)))
+    return names, codes.astype(np.min_scalar_type(len(names)))
 
 
 def checksum(codes: np.ndarray | None) -> int | None:

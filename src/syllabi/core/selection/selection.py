@@ -14,6 +14,7 @@ from syllabi.core.selection import labels as groups
 from syllabi.core.selection import saving
 from syllabi.core.selection.rounds import Rounds
 from syllabi.core.selection.selector import Rows, Score, Selector
+from syllabi.core.selection.suspects import table_of
 from syllabi.core.tasks import Tasks
 from syllabi.core.values import per_row, require_finite
 
@@ -99,7 +100,8 @@ class Selection(Chooser):
         self.needs, self.looks_first = selector.needs, selector.scores
         self.warn_after = _PATIENCE_FOR_LEVELS if selector.traits.replays else PATIENCE
         self.rows_scored = 0  # by `score`: each costs a third of a row that is trained on
-        self._labels = None if labels is None else groups.label_codes(labels, self.size)
+        coded = (None, None) if labels is None else groups.label_codes(labels, self.size)
+        self._label_names, self._labels = coded
         self._takes_steps = steps is None and selector.needs_plan
         self.shortens = steps is None and bool(self.needs.training)
         self.lengths: np.ndarray | None = None  # of the rows, if a pick's are to be alike
@@ -187,6 +189,15 @@ class Selection(Chooser):
         """The rows that look mislabelled, the likeliest first. Only some rules can tell."""
         return self.selector.suspects(self._state)
 
+    def suspect_table(self, logits: Any = None) -> Any:
+        """The suspects as a pandas DataFrame, with each one's `row`, `doubt` and `label`.
+
+        `doubt` is the probability that the model has lately given to other labels. `logits` adds
+        the number of the `likelier_label`. It is an array with the model's output for every row,
+        or a function that returns the output for some row numbers.
+        """
+        return table_of(self.suspects(), self._state, self._label_names, logits)
+
     def explain(self) -> str:
         """A few sentences: what the rule is doing, which rows it passes over, and why."""
         if self.selector.traits.replays:
@@ -201,7 +212,7 @@ class Selection(Chooser):
             parts.append(f"It passes over {listing(left)}.")
         if count := len(self.suspects()):
             look = "row looks" if count == 1 else "rows look"
-            parts.append(f"{count:,} {look} mislabelled; suspects() has the list.")
+            parts.append(f"{count:,} {look} mislabelled; suspect_table() lists them.")
         return " ".join(filter(None, parts))
 
     def state_dict(self) -> dict[str, Any]:

@@ -86,7 +86,9 @@ class Tuning:
         names = []
         for n, seed in zip(range(3), itertools.cycle(seeds)):
             values = {name: some[len(some) // 2 - n % len(some)] for name, some in shared.items()}
-            names.append(RunName(label, seed, min(self.budgets_of.get(label, ()), default=None), values))
+            names.append(
+                RunName(label, seed, min(self.budgets_of.get(label, ()), default=None), values)
+            )
         return list(dict.fromkeys(names))
 
     def search(

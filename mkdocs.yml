@@ -57,7 +57,8 @@ nav:
       - index.md
       - tutorial.md
   - Guides:
-      - 1. Train on one data set faster:
+      - 1. Finish sooner:
+          - guides/growing.md
           - Selecting rows: guides/selection.md
       - 2. Mix sources:
           - Mixtures: guides/mixing.md
@@ -87,6 +88,7 @@ nav:
           - reference/syllabuses.md
           - reference/mixtures.md
           - reference/selection.md
+          - reference/growth.md
       - Training:
           - reference/adapters.md
           - reference/rl.md
@@ -102,6 +104,8 @@ nav:
   - Evidence:
       - evidence/index.md
       - evidence/quickstart.md
+      - evidence/growth.md
+      - evidence/epochs.md
       - evidence/selection.md
       - evidence/language-models.md
       - evidence/mixing.md

@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from transformers import TrainingArguments
 from transformers.distributed import DistributedConfig
 
 import syllabi as sy
@@ -15,6 +16,7 @@ from adapters.listening import Even, Listener, Weigher, losses_heard
 from adapters.loader_helpers import serve_pair
 from adapters.trl_toys import SIGNALS, Weighing, grpo, prompts
 from adapters.trl_toys import selecting as grpo_selecting
+from syllabi.adapters.huggingface import CurriculumTrainer
 from syllabi.adapters.recording import Recorder
 
 # One row a rank in each micro-batch, so that a group of four spans both.
@@ -44,6 +46,21 @@ def one_step(rank, folder):
     run = trainer(folder / "step", syllabus, model=toys.gpt(dropout=0), args={"max_steps": 1})
     run.train()
     return outcome(run)
+
+
+def grown(rank, folder):
+    def build():
+        text = torch.randint(3, 12, (24, 64), generator=torch.Generator().manual_seed(0))
+        settings = toys.QUIET | saving(4) | {"max_steps": 10, "per_device_train_batch_size": 2}
+        args = TrainingArguments(folder / "grown", gradient_accumulation_steps=2, **settings)
+        rows = [{"input_ids": row, "labels": row} for row in text]
+        return CurriculumTrainer(toys.gpt(), args, train_dataset=rows, grow="length")
+
+    whole, resumed = build(), build()
+    whole.train()
+    dist.barrier()
+    resumed.train(resume_from_checkpoint=str(folder / "grown" / "checkpoint-4"))
+    return [[toys.weights(x.model).tolist(), x.grow.state_dict()] for x in (whole, resumed)]
 
 
 def gate(rank, folder):
@@ -153,6 +170,7 @@ if __name__ == "__main__":
     serve_pair(
         one_step,
         gate,
+        grown,
         resume,
         nan_on_one_rank,
         sharded,

@@ -5,6 +5,7 @@ import math
 import warnings
 
 import torch
+from torch.utils.data import DataLoader
 
 import syllabi as sy
 from adapters import mixing_helpers as mixing
@@ -131,6 +132,18 @@ def nan_on_one_rank(rank, folder):
     return loader.figures()
 
 
+def grown_epochs(rank, folder):
+    """Each step's rows and length, where most rows are mastered. `rank` is None in one process."""
+    torch.manual_seed(0)
+    own = DataLoader(torch.arange(400).repeat(64, 1).T, 8 if rank is None else 4, shuffle=True)
+    loader, seen = CurriculumLoader(own, sy.AutoSelect(), epochs=4, grow="length"), []
+    for _ in range(4):
+        for pick, pieces in loader:
+            loader.weighted_loss(pick, (pieces[:, 0] % 5 == 0).float())
+            seen.append([pick.rows.tolist(), pieces.shape[1]])
+    return seen
+
+
 def metric_missing_on_one_rank(rank, folder):
     observe_on_rank_one(rank, loss=1.0)
 
@@ -146,6 +159,7 @@ if __name__ == "__main__":
         gate_in_mid_epoch,
         resume_from_rank_zero,
         picked_rows,
+        grown_epochs,
         mixed_once,
         stream_split_by_rank,
         seed_plus_rank,

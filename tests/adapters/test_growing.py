@@ -294,5 +294,5 @@ def test_a_model_that_takes_one_size_is_refused_at_the_first_step():
 
 
 def test_a_syllabus_that_needs_more_than_the_loss_is_refused(tmp_path):
-    with pytest.raises(sy.InputError, match="'loss_after'.*your own loop"):
+    with pytest.raises(sy.InputError, match=r"'loss_after'.*your own loop"):
         text_trainer(tmp_path, grow=sy.Grow("length", syllabus=sy.PredictionGain()))

@@ -112,3 +112,9 @@ def test_ranks_share_a_pick_of_prompts_its_weights_and_its_feedback(results):
 @pytest.mark.parametrize("scenario", ["seed_plus_rank", "grpo_seed_plus_rank"])
 def test_ranks_with_different_seeds_are_both_stopped(results, scenario):
     assert all("seed was 0 and is now 1" in error for error in results[scenario])
+
+
+def test_both_ranks_grow_alike_and_resume_exactly(results):
+    (whole, resumed), other = results["grown"]
+    assert [whole, resumed] == other and whole == resumed
+    assert whole[1]["step"] == 10 and whole[1]["shares"][1] < 0.8 * whole[1]["shares"][2]

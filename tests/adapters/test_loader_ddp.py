@@ -2,7 +2,7 @@ import pytest
 
 import syllabi as sy
 from adapters.loader_helpers import new_loader, run_pair
-from adapters.loader_pair import mixed_once, select
+from adapters.loader_pair import grown_epochs, mixed_once, select
 from adapters.mixing_helpers import every_row, visits
 from syllabi.runlog.records import read_runs
 
@@ -48,6 +48,13 @@ def test_two_ranks_share_a_selection_s_picks_as_one_process_would_make_them(resu
     selectors = sy.InfoBatch(), sy.SelectiveBackprop()
     for selector, first, second in zip(selectors, *results["picked_rows"], strict=True):
         assert [a + b for a, b in zip(first, second, strict=True)] == select(selector, 8)
+
+
+def test_two_ranks_grow_and_shorten_their_epochs_as_one_process_does(results):
+    pairs = list(zip(*results["grown_epochs"], strict=True))
+    assert [[a[0] + b[0], a[1]] for a, b in pairs] == grown_epochs(None, None)
+    assert all(a[1] == b[1] for a, b in pairs) and len(pairs) == 50 + 3 * 25
+    assert (pairs[0][0][1], pairs[-1][0][1]) == (16, 64)
 
 
 def test_a_chooser_with_no_seed_takes_that_of_rank_zero(results):

@@ -12,6 +12,7 @@ import pytest
 import syllabi as sy
 from studies import SMALL, TUNED, start, wait_until, write_study, write_tuned
 from syllabi.cli import main
+from syllabi.curves.readers.reading import read_one_run
 from syllabi.runlog.records import at_edge, read_study
 from syllabi.study.config.plan import Plan
 from syllabi.study.config.study_file import load_study
@@ -291,3 +292,8 @@ def test_a_users_own_rule_is_named_tuned_and_watched_on_a_built_in_problem(tmp_p
     for name, message in {"Frontie": "Did you mean 'Frontier'", "sy": "must be a subclass"}.items():
         assert run(study, "--set", f"syllabuses=frontier.py:{name}") == 2
         assert message in capsys.readouterr().err
+
+
+def test_tokens_that_are_logged_only_at_the_end_count_as_compute(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text('{"step": 10, "tokens": 640, "loss": 2.5}\n')
+    assert read_one_run(tmp_path, "loss", "ours", 0).last("compute") == 640

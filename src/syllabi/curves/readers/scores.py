@@ -73,6 +73,8 @@ def _total(log: Log, axis: Axis, request: Request, score: Series) -> Series | No
     elif name:
         with suppress(InputError):
             found = _carried_on(log.metrics[name](), axis)
+    if found and axis == "compute" and log.step and len(found.values) == 1:
+        return found  # logged once, at the end
     grows = found and len(found.values) and found.values[-1] >= max(1.5 * found.values[0], 1)
     return found if grows else None
 

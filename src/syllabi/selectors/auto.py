@@ -21,6 +21,7 @@ _LEAD = 5  # a row with this many times the mean miss is in every round
 _FLOOR = 1 / 32  # the lowest rate
 _OPENING = 64  # how many of the first losses show where the model began
 _BATCH = 32  # the fewest losses among which to expect a perfect answer
+_RAISED = 0.1  # a base above this comes from smoothing or mixup, or is no perfect answer
 _MAX_LOSS = 60_000  # within float16
 
 _MASTERED = 0.15  # easy rows are mastered if their miss is below this share of the mean miss
@@ -209,6 +210,8 @@ def _mode(state: Rows, misses: np.ndarray, shares: np.ndarray | None) -> str:
     easy, hard = _easy_and_hard(misses)
     if state["loss"].min() < -1e-3:
         return "signed"
+    if shares is None and hard > 1 - _REACH and state["base"].mean(dtype=float) > _RAISED:
+        easy = -np.expm1(-state["base"].mean(dtype=float))  # it may be an easy kind of text's loss
     if wrong_labels.chance(state) is None:
         # Some residuals of a regression are small by luck, so the gap must be far wider.
         return "focusing" if easy < _MASTERED_FROM_ANY_START * hard else "shuffling"

@@ -7,15 +7,14 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from bytes_model import Transformer, read_rows  # of examples/grow
 
 import syllabi as sy
+from syllabi.data.growth.climb import Climb
 
 DOCS = Path("/usr/share/doc")
 TEXTS = {
@@ -35,17 +34,6 @@ PAPERS = {
 }
 
 
-@dataclass(frozen=True)
-class Climb(sy.Syllabus):
-    """Equal stays on each size, with the last reached at step `until`."""
-
-    until: float
-
-    def distribution(self, state: sy.State) -> np.ndarray:
-        top = len(state.tasks) - 1
-        return np.arange(top + 1) == min(int(top * state.step / self.until), top)
-
-
 def grow_of(arm: str, steps: int, length: int) -> sy.Grow | None:
     def truncate(batch: Any, size: int) -> Any:
         if torch.is_tensor(batch):
@@ -57,7 +45,7 @@ def grow_of(arm: str, steps: int, length: int) -> sy.Grow | None:
 
     if arm in PAPERS:
         return sy.Grow("length", steps, syllabus=PAPERS[arm], seed=torch.initial_seed())
-    folding, climb = sy.Grow("length", sizes=[SHORT, length]), Climb(0.3 * steps)
+    folding, climb = sy.Grow("length", sizes=[SHORT, length]), Climb(round(0.3 * steps))
     return {
         "full": None,
         "grow": sy.Grow("length", steps),

@@ -28,7 +28,7 @@ from syllabi.adapters.lightning import CurriculumCallback, LightningLoader
 
 TEXT = torch.randint(90, (24, 129), generator=torch.Generator().manual_seed(0))
 PAIRS = TensorDataset(TEXT[:, :-1], TEXT[:, 1:])
-LENGTHS = [16, 128, 128, 16, 32, 128, 16, 32, 128, 128]  # of ten steps
+LENGTHS = [16, 128, 16, 32, *[128] * 6]  # of ten steps
 
 
 class CurriculumSFTTrainer(CurriculumTrainer, SFTTrainer): ...
@@ -276,7 +276,7 @@ def test_a_vision_transformer_has_its_positions_interpolated(tmp_path):
     model = ViTForImageClassification(config)
     trainer = watched(CurriculumTrainer(model, args, train_dataset=rows, grow="resolution"))
     trainer.train()
-    assert [x["pixel_values"].shape[-1] for x in trainer.seen[True]][:5] == [32, 64, 64, 48, 56]
+    assert [x["pixel_values"].shape[-1] for x in trainer.seen[True]][:5] == [56, 64, 56, 56, 64]
 
 
 def test_a_model_that_takes_one_size_is_refused_at_the_first_step():

@@ -1,5 +1,4 @@
 import json
-from collections import Counter
 
 import pytest
 import torch
@@ -31,12 +30,9 @@ def lengths(grow, steps):
     return found
 
 
-def test_the_default_starts_small_tries_full_size_at_once_and_then_takes_turns():
+def test_the_default_starts_small_tries_full_size_at_once_and_then_climbs():
     found = lengths(sy.Grow("length", steps=100), 110)
-    assert found[:20] == [16, 256, *[16] * 18]
-    assert found[20:26] == [256, 32, 64, 256, 32, 64]
-    assert Counter(found[20:85]) == {256: 22, 32: 22, 64: 21}
-    assert set(found[85:]) == {256}
+    assert found == [16, 256, *[16] * 13, *[32] * 15, *[64] * 15, *[256] * 65]
 
 
 @pytest.mark.parametrize("steps", range(1, 8))
@@ -56,7 +52,7 @@ def test_any_syllabus_climbs_the_sizes_ends_at_full_size_and_resumes_exactly(nam
 
 def test_a_function_of_your_own_is_given_each_size():
     grow = sy.Grow(lambda clips, samples: clips[:, :samples], 20, sizes=[50, 100, 200])
-    assert lengths(grow, 20) == [50, 200, 50, 50, *[200, 100, 100] * 4, 200, 200, 200, 200]
+    assert lengths(grow, 20) == [50, 200, 50, 50, 50, *[100] * 4, *[200] * 11]
 
 
 def test_it_says_what_size_it_is_at_and_what_that_has_saved():
@@ -76,14 +72,14 @@ def test_it_moves_no_global_generator():
 
 def test_a_state_of_another_run_is_refused_unless_that_is_asked_for():
     saved, longer = sy.Grow("length", 100), sy.Grow("length", 200)
-    lengths(saved, 90)
+    lengths(saved, 60)
     with pytest.raises(sy.InputError, match=r"over 100 steps.*strict=False"):
         longer.load_state_dict(saved.state_dict())
     with pytest.raises(sy.InputError, match="not a state of Grow"):
         longer.load_state_dict({"format": 1})
     with pytest.warns(UserWarning, match="Since this state was saved"):
         longer.load_state_dict(saved.state_dict(), strict=False)
-    assert longer.step == 90 and min(lengths(longer, 3)) < 256
+    assert longer.step == 60 and min(lengths(longer, 3)) < 256
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ def sides(images):
 
 def test_sides_are_multiples_of_the_usual_patches_and_small_images_lose_little():
     assert sides(torch.zeros(1, 3, 224, 224)) == [(128, 128), (160, 160), (192, 192), (224, 224)]
-    assert sides(torch.zeros(1, 3, 64, 128)) == [(32, 64), (48, 96), (56, 112), (64, 128)]
+    assert sides(torch.zeros(1, 3, 64, 128)) == [(56, 112)] * 3 + [(64, 128)]
     assert sides(torch.zeros(1, 1, 28, 28)) == [(24, 24)] * 3 + [(28, 28)]
-    assert sides(torch.zeros(1, 1, 16, 16)) == [(16, 16)] * 4
+    assert sides(torch.zeros(1, 1, 16, 16)) == [(14, 14)] * 3 + [(16, 16)]
 
 
 @pytest.mark.parametrize("kind", [torch.float32, torch.bfloat16, torch.uint8])
@@ -27,7 +27,7 @@ def test_a_mask_follows_its_image_and_keeps_its_classes(kind):
         "label": labels,
         "name": ["a", "b"],
     }
-    cut = sy.Grow("resolution", steps=100)(batch)
+    cut = sy.Grow("resolution", steps=100, sizes=[32, 64])(batch)
     assert torch.equal(cut["mask"], mask[:, ::2, ::2])
     assert torch.equal(cut["image"][:, 0] > 35, cut["mask"] == 7) and cut["image"].dtype == kind
     assert cut["label"] is labels and cut["name"] == ["a", "b"]

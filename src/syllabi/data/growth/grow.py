@@ -12,12 +12,13 @@ from syllabi.core.migrations.states import GROW
 from syllabi.core.options import match
 from syllabi.core.syllabus import Syllabus
 from syllabi.core.tasks import Tasks
+from syllabi.data.growth.climb import Climb
 from syllabi.data.growth.length import fold
 from syllabi.data.growth.parts import Cut
 from syllabi.data.growth.resolution import shrink
-from syllabi.data.growth.turns import Turns
 
 _LADDERS = {"length": (1 / 16, 1 / 8, 1 / 4, 1.0), "resolution": (0.5, 0.7, 0.85, 1.0)}
+_CLIMB = 0.45  # the share of the steps that the default rule spends on small sizes
 _LAST_STRETCH = 0.15  # the share of the steps that is at full size under any syllabus
 
 
@@ -133,13 +134,13 @@ class Grow:
 
     @property
     def is_growing(self) -> bool:
-        return self.step < int(self._end * (1 - _LAST_STRETCH))
+        return self.step < int(self._end * (1 - _LAST_STRETCH if self._syllabus else _CLIMB))
 
     def plan(self, steps: int | None) -> None:
         # Start afresh, for a run of so many steps.
         self.steps = min((int(n) for n in (steps, self._most_steps) if n), default=None)
         self._end = self.steps or 1
-        rule = self._syllabus or Turns(self._end)
+        rule = self._syllabus or Climb(max(1, int(self._end * _CLIMB)))
         self.curriculum = Curriculum(Tasks.ordered(self.sizes), rule, self._seed)
         self.step, self.size = 0, self.sizes[0]
         self._draw = None

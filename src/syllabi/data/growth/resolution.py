@@ -8,7 +8,9 @@ from torch.nn.functional import interpolate
 
 from syllabi.data.growth.parts import Cut, name_of, parts_of, refusal, shown, with_parts
 
-SMALLEST = 24  # pixels a side; small images have little to spare
+# Small images have little to spare, and a pretrained network is upset by a much smaller one.
+SMALLEST = 96  # pixels a side
+_MILD = 0.85  # the share that any image may be shrunk to
 
 _UNITS = (32, 16, 14, 8, 4, 2, 1)  # the usual patches and strides
 _FEWEST_UNITS = 7
@@ -27,7 +29,7 @@ def shrink(batch: Any, size: float) -> Cut:
         if path not in pictures and _has_coordinates(path, part):
             why = f"{shown(path, part)} may hold places in the image, which would not follow it"
             raise refusal("resolution", why)
-    share = max(size, SMALLEST / min(full)) if size < 1 else size / min(full)
+    share = max(size, min(SMALLEST / min(full), _MILD)) if size < 1 else size / min(full)
     sides = [_rounded(side, share) if size < 1 else round(side * share) for side in full]
     if sides[0] >= full[0] or sides[1] >= full[1]:
         return Cut(batch)

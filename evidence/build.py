@@ -12,7 +12,7 @@ from pathlib import Path
 
 import vl_convert
 
-from evidence import extensions, results, tables
+from evidence import extensions, fair, results, tables
 from evidence.auto import real_data
 from evidence.auto import tables as auto_tables
 from evidence.claims import CLAIMS
@@ -50,6 +50,8 @@ _AUTO: dict[str, Callable[[], str]] = {
     "real data": real_data.final_errors,
 }
 TABLES = {
+    "evidence/growth.md": fair.GROWTH,
+    "evidence/epochs.md": fair.EPOCHS,
     "evidence/rl.md": _RL,
     "evidence/replication.md": _REPLICATION,
     "evidence/replication-claims.md": _CLAIMS,

@@ -62,8 +62,15 @@ def speed(cell: Any, prefix: str = "") -> str:
 def speed_ups(topic: str, studies: Iterable[str], unit: str, arms: Sequence[str] = ()) -> str:
     header = ["Study", "Arm", "Budget", "Baseline's score", "Its own", f"Speed-up in {unit}"]
     rows = [
-        [x.study, x.syllabus, f"{x.budget:,}", f"{x.base_final:.3f}", f"{x.final:.3f}"]
-        + [speed(x), speed(x, "time_")]
+        [
+            x.study,
+            x.syllabus,
+            f"{x.budget:,}",
+            f"{x.base_final:.3f}",
+            f"{x.final:.3f}",
+            speed(x),
+            speed(x, "time_"),
+        ]
         for x in cells(topic, studies, arms)
     ]
     return table([*header, "In seconds"], rows, left=2)

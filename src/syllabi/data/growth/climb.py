@@ -9,7 +9,7 @@ from syllabi.core.syllabus import State, Syllabus
 
 @dataclass(frozen=True)
 class Climb(Syllabus):
-    """Stays equally long on each of a ladder's small sizes, and reaches the last at step `until`."""
+    """Stays equally long on each of the small sizes, and reaches the top at step `until`."""
 
     until: int
 

@@ -40,10 +40,12 @@ def keep(topic: str, folder: Path) -> None:
 
 
 def cells(topic: str, studies: Iterable[str], arms: Sequence[str] = ()) -> list[Any]:
-    """The rows of budgets.csv for `arms`, or all but the baseline, with the baseline's scores."""
+    """The rows of budgets.csv for `arms`, or all but the baseline, of the studies that were kept."""
     found = []
     for study in studies:
-        rows = pandas.read_csv(HERE / topic / f"results/{study}.csv").assign(study=study)
+        if not (path := HERE / topic / f"results/{study}.csv").exists():
+            continue
+        rows = pandas.read_csv(path).assign(study=study)
         is_base = rows.syllabus == rows.baseline
         base = rows[is_base].set_index("budget")[["final", "seconds"]].add_prefix("base_")
         own = rows[rows.syllabus.isin(arms) if arms else ~is_base].join(base, "budget")
@@ -61,18 +63,10 @@ def speed(cell: Any, prefix: str = "") -> str:
 
 def speed_ups(topic: str, studies: Iterable[str], unit: str, arms: Sequence[str] = ()) -> str:
     header = ["Study", "Arm", "Budget", "Baseline's score", "Its own", f"Speed-up in {unit}"]
-    rows = [
-        [
-            x.study,
-            x.syllabus,
-            f"{x.budget:,}",
-            f"{x.base_final:.3f}",
-            f"{x.final:.3f}",
-            speed(x),
-            speed(x, "time_"),
-        ]
-        for x in cells(topic, studies, arms)
-    ]
+    rows = []
+    for x in cells(topic, studies, arms):
+        scores = f"{x.base_final:.3f}", f"{x.final:.3f}"
+        rows.append([x.study, x.syllabus, f"{x.budget:,}", *scores, speed(x), speed(x, "time_")])
     return table([*header, "In seconds"], rows, left=2)
 
 

@@ -53,7 +53,7 @@ def installed(request, wheel, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("guide", ["selection", "mixing", "ladders", "rl", "verdict"])
+@pytest.mark.parametrize("guide", ["growing", "selection", "mixing", "ladders", "rl", "verdict"])
 def test_an_install_runs_each_guides_program(installed, tmp_path, guide):
     program = script(ROOT / f"docs/guides/{guide}.md")
     assert "syllabi" in program
@@ -69,6 +69,14 @@ def test_an_install_judges_a_script_and_then_its_logs(installed, tmp_path):
     said = installed("syllabi", "report", *arms, "--metric", "eval_loss", cwd=example)
     assert '"curriculum"' in said and '"shuffle"' in said and "Provisional" not in said
     assert (example / "syllabi-report/report.html").exists()
+
+
+@pytest.mark.slow
+def test_an_install_runs_a_fair_study_of_grow(installed, tmp_path):
+    example = shutil.copytree(ROOT / "examples/grow", tmp_path / "example")
+    small = ["seeds=1", "tune.rate=0.004", "budgets.full=20", "budgets.grow=20"]
+    installed("syllabi", "run", "length.toml", "--set", *small, cwd=example)
+    assert "\ngrow,20,full,compute,1," in (example / "results/length/budgets.csv").read_text()
 
 
 @pytest.mark.slow

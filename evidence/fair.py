@@ -101,9 +101,8 @@ def same_epochs(arm: str) -> str:
 GROWTH: dict[str, Callable[[], str]] = {
     "corpora": partial(speed_ups, "growth", CORPORA, "tokens", ["grow"]),
     "rivals": rivals,
-    "beyond": partial(speed_ups, "growth", ["larger", "continued"], "tokens"),
+    "continued": partial(speed_ups, "growth", ["continued"], "tokens"),
     "images": partial(speed_ups, "epochs", ["cnn", "resnet"], "rows", ["grow", "both"]),
-    "six": partial(speed_ups, "growth", ["six"], "tokens"),
 }
 EPOCHS: dict[str, Callable[[], str]] = {
     "same epochs": partial(same_epochs, "auto-select"),

@@ -40,7 +40,7 @@ def keep(topic: str, folder: Path) -> None:
 
 
 def cells(topic: str, studies: Iterable[str], arms: Sequence[str] = ()) -> list[Any]:
-    """The rows of budgets.csv for `arms`, or all but the baseline, of the studies that were kept."""
+    """The rows of budgets.csv for `arms`, or all but the baseline, in the studies kept so far."""
     found = []
     for study in studies:
         if not (path := HERE / topic / f"results/{study}.csv").exists():

@@ -100,7 +100,7 @@ class Selection(Chooser):
         self.needs, self.looks_first = selector.needs, selector.scores
         self.warn_after = _PATIENCE_FOR_LEVELS if selector.traits.replays else PATIENCE
         self.rows_scored = 0  # by `score`: each costs a third of a row that is trained on
-        coded = (None, None) if labels is None else groups.label_codes(labels, self.size)
+        coded: Any = (None, None) if labels is None else groups.label_codes(labels, self.size)
         self._label_names, self._labels = coded
         self._takes_steps = steps is None and selector.needs_plan
         self.shortens = steps is None and bool(self.needs.training)

@@ -56,7 +56,7 @@ def test_the_commands_in_shell_blocks_are_understood():
 
 def test_the_readmes_links_lead_to_files():
     prose = BLOCK.sub("", (ROOT / "README.md").read_text("utf-8"))
-    links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose)
+    links = re.findall(r"\]\((?!https?:)([^)\s#]+)[^)\s]*\)", prose)
     assert links and [link for link in links if not (ROOT / link).exists()] == []
 
 

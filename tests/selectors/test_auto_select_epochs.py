@@ -99,8 +99,8 @@ def test_suspects_come_as_a_table_with_the_likelier_label(tmp_path):
     table.to_csv(tmp_path / "suspects.csv", index=False)
     top = pandas.read_csv(tmp_path / "suspects.csv").nlargest(150, "doubt")
     assert (top.row < 200).all() and top.doubt.between(0.8, 1).all()
-    assert top.label.tolist() == y[top.row.values].tolist()
-    assert (top.likelier_label == true[top.row.values].numpy()).mean() > 0.97
+    assert top.label.tolist() == y[top.row.tolist()].tolist()
+    assert (top.likelier_label == true[top.row.tolist()].numpy()).mean() > 0.97
     with pytest.raises(sy.InputError, match=r"shape \(2000, classes\)"):
         selection.suspect_table(logits=model(x[:10]))
 

@@ -101,6 +101,8 @@ def same_epochs(arm: str) -> str:
 GROWTH: dict[str, Callable[[], str]] = {
     "corpora": partial(speed_ups, "growth", CORPORA, "tokens", ["grow"]),
     "rivals": rivals,
+    "larger": partial(speed_ups, "growth", ["larger"], "tokens"),
+    "six": partial(speed_ups, "growth", ["six"], "tokens"),
     "continued": partial(speed_ups, "growth", ["continued"], "tokens"),
     "images": partial(speed_ups, "epochs", ["cnn", "resnet"], "rows", ["grow", "both"]),
 }

@@ -72,8 +72,9 @@ def test_a_signal_leaves_no_worker_behind(study, undisturbed, tmp_path, stop, st
 @pytest.mark.slow
 def test_a_dead_worker_is_replaced_while_a_second_driver_is_refused(study, undisturbed, tmp_path):
     process, (worker,) = start_until_midway(study, tmp_path)
-    wait_until(lambda: any(run.pace for run in read_status(tmp_path)[0]))
-    worker.suspend()
+    wait_until(lambda: '"evaluation"' in (tmp_path / FIRST_RUN / "log.jsonl").read_text())
+    worker.suspend()  # at once, since a quick machine ends the run before its pace is published
+    wait_until(lambda: any(run.pace and run.rung for run in read_status(tmp_path)[0]))
     second = syllabi(*arguments(study, tmp_path))
     status = syllabi("status", tmp_path)
     worker.kill()

@@ -22,7 +22,7 @@ class Toy(sy.Student):
             raise KeyError("a slip in the student")
         if draw.id == 12 and self.fault == "crash":
             if child := os.fork():  # as a pool of loader processes would
-                print("forked", child, flush=True)
+                os.write(2, f"forked {child}\n".encode())  # whole, as the driver writes there too
                 os._exit(7)
             time.sleep(900)
         if draw.id == 12 and self.fault == "diverge":

@@ -22,6 +22,7 @@ TEXTS = {
     "python-docs": lambda: (DOCS / "python3.11/html/_sources").rglob("*.txt"),
     "linux-docs": lambda: (DOCS / "linux-doc-6.1/Documentation/admin-guide").rglob("*.rst.gz"),
     "bible": lambda: [bible()],
+    "german": lambda: Path("/usr/share/games/fortunes/de").glob("*.u8"),
 }
 SHORT = 64  # bytes, for the arm that never grows
 LEVELS_OFF = sy.Plateau("loss", "lower", patience=2, min_delta=0.02)

@@ -124,7 +124,7 @@ LISTED = {"task_of": list(sequences()["level"])}
     [
         refusal("auto_find_batch_size", args={"auto_find_batch_size": True}),
         refusal("dataloader_in_order", args={"dataloader_in_order": False}),
-        refusal("grouped by length", args={"train_sampling_strategy": "group_by_length"}),
+        refusal("Leave it at", args={"train_sampling_strategy": "sequential"}),
         refusal("split_batches", args={"accelerator_config": {"split_batches": True}}),
         refusal("not a stream", train_dataset=sequences().to_iterable_dataset()),
         refusal("needs a train_dataset", train_dataset=None),

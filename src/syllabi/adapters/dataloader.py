@@ -53,7 +53,7 @@ class CurriculumLoader:
     `dataset` may be your own `DataLoader`, and `curriculum` a bare selector. With `epochs`, each
     pass is an epoch, and later ones may be shorter. `scheduler`, or a list of them, is then moved
     on for the batches that are left out; one that is stepped once an epoch need not be given.
-    `group_by_length` gives a selection batches of like lengths: True, or each row's length.
+    `group_by_length` gives batches of like lengths: True, or each row's length.
 
     `grow` is "length", "resolution" or a `Grow`. Without a `curriculum`, the rows are shuffled.
 

@@ -12,9 +12,11 @@ from syllabi.core.errors import InputError, listing
 from syllabi.core.tasks import MOST_TASKS_LOGGED, Tasks, metric_names
 from syllabi.data.rows import PerRow, RowTasks, row_tasks
 
+_WINDOW = 32  # batches' worth of a task's rows, among which those of like lengths are found
+
 
 class Place(NamedTuple):
-    """How far a task's rows are used. `owed` were put off, as their batch already held them."""
+    """How far a task's rows are used. `owed` have been put off, and come first."""
 
     taken: int = 0
     owed: tuple[int, ...] = ()
@@ -104,6 +106,21 @@ class Rows:
         fresh = max(0, min(count, self._sizes[task_index] - place.taken))
         after = Place(place.taken + count, owed, place.amount + sum(amounts))
         return Taken(rows, amounts, fresh, after)
+
+    def alike_first(
+        self, task_index: int, place: Place, count: int, lengths: np.ndarray, rank: float
+    ) -> Place:
+        """`place`, with the coming rows of its lap in order of length, from that `rank` round.
+
+        Under an even `rank` from 0 to 1, every row is as likely as another to be taken next.
+        """
+        size, read = self._sizes[task_index], place.taken + len(place.owed)
+        end = min(place.taken + _WINDOW * count, (place.taken // size + 1) * size)
+        rows = [*place.owed, *self._stream(task_index, read, end - read)]
+        if len(rows) <= count:
+            return place
+        rows, first = sorted(rows, key=lengths.item), int(rank * len(rows))
+        return place._replace(owed=(*rows[first:], *rows[:first]))
 
     def _following(
         self, task_index: int, place: Place, count: int, beside: Collection[int]

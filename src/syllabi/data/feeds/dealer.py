@@ -3,7 +3,7 @@
 import math
 import statistics
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ import numpy as np
 from syllabi.core.curriculum import Curriculum
 from syllabi.core.curriculum.feedback import of_a_whole_step
 from syllabi.core.draws import Choice, DealtDraw, Draw, MixedDraw
+from syllabi.core.errors import InputError
 from syllabi.core.selection.selector import Score
 from syllabi.data.feeds.feed import Entry, Feed, Step
 from syllabi.data.feeds.shares import fitted, rows_due, spread, surplus_after
 from syllabi.data.fetching import Order
-from syllabi.data.order import Rows, stable_generator
+from syllabi.data.order import Rows, Taken, stable_generator
 
 WHEN_EXHAUSTED = ("repeat", "drop", "stop")
 
@@ -61,6 +62,7 @@ class Dealer(Feed):
             [rows.mean(*x) for x in enumerate(rows.places)]
         )
         self._expected: float | None = None
+        self._grouped_by: np.ndarray | None = None
         self._start()
 
     def choose(self, step: Step, score: Score | None) -> Entry | None:
@@ -104,6 +106,14 @@ class Dealer(Feed):
 
     def expect(self, rows: int) -> None:
         self.chooser.supply.expected = self._expected = rows * self._usual_amount
+
+    def group_by(self, lengths: Callable[[Any], np.ndarray]) -> None:
+        if self._streams:
+            raise InputError(
+                "A stream is read in its own order, so its rows cannot be grouped by length. Turn "
+                "the grouping off, or pack the rows."
+            )
+        self._grouped_by = lengths(self.dataset) if self.rows.lengths is None else self.rows.lengths
 
     def rewind(self) -> None:
         if self.rows.seed != self.chooser.seed:
@@ -214,7 +224,7 @@ class Dealer(Feed):
         if laps:
             total = fitted(step, self._left([index], laps, total + step.parts))
         before = self._places[index]
-        rows, _, _, after = self.rows.take(index, before, total, beside)
+        rows, _, _, after = self._take(draw, index, total, beside)
         self._places[index] = after
         self._count(draw, {index: after.amount - before.amount})
         return Hand(draw.seed, rows, None, {index: after}, self._surplus_ahead)
@@ -234,9 +244,7 @@ class Dealer(Feed):
                 if count:
                     dealt = zip(rows, about, strict=True) if index in used else ()
                     beside = [row for row, its in dealt if its[0] == index]
-                    more, amounts, fresh, after = self.rows.take(
-                        index, places[index], count, beside
-                    )
+                    more, amounts, fresh, after = self._take(draw, index, count, beside)
                     places[index], used[index] = after, used.get(index, 0) + sum(amounts)
                     rows += more
                     about += [(index, amount, at < fresh) for at, amount in enumerate(amounts)]
@@ -253,6 +261,13 @@ class Dealer(Feed):
             {index: places[index] for index in used},
             self._surplus_ahead,
         )
+
+    def _take(self, draw: Draw, index: int, count: int, beside: Collection[Any]) -> Taken:
+        place = self._places[index]
+        if self._grouped_by is not None:
+            rank = draw.seed % 2**16 / 2**16  # the high bits round the tasks' counts
+            place = self.rows.alike_first(index, place, count, self._grouped_by, rank)
+        return self.rows.take(index, place, count, beside)
 
     def _live(self, draw: Draw) -> list[int]:
         if isinstance(draw, MixedDraw):

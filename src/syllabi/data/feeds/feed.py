@@ -11,7 +11,7 @@ import numpy as np
 from syllabi.core.chooser import Chooser
 from syllabi.core.draws import Choice
 from syllabi.core.encoding import differences
-from syllabi.core.errors import InputError, listing
+from syllabi.core.errors import listing
 from syllabi.core.selection.selector import Score
 from syllabi.data.fetching import Fetcher, Order
 from syllabi.data.marks import changed_columns
@@ -72,12 +72,9 @@ class Feed(ABC):
     def expect(self, rows: int) -> None:  # noqa: B027
         """Hear from the host how many rows the whole run will use."""
 
+    @abstractmethod
     def group_by(self, lengths: Callable[[Any], np.ndarray]) -> None:
         """Deal batches of like lengths, which this function gives for a dataset's rows."""
-        raise InputError(
-            "Only a Selection's rows can be grouped by length. For a Curriculum or a Mixture, turn "
-            "the grouping off, or pack the rows."
-        )
 
     def rewind(self) -> None:  # noqa: B027
         """Take back what has been dealt and not committed, and follow the chooser's seed."""

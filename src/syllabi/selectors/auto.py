@@ -99,56 +99,26 @@ class AutoSelect(Selector, Options):
             _blend(state["miss"], rows, bounded, _KEPT_OF_OUTCOME.take(visits))
 
     def rates(self, state: Rows) -> ArrayLike:
-        rates = self._focused(state)
+        state["mode"], rates = _course(state)
         if self.interrupts(state):
             state["mode"] = "closing"
             return 1.0
         return rates
 
     def interrupts(self, state: Rows) -> bool:
-        return state["mode"] == "focusing" and state.step >= (1 - _CLOSING) * (
-            state.steps or np.inf
-        )
+        closes_at = (1 - _CLOSING) * (state.steps or np.inf)
+        return state["mode"] == "focusing" and state.step >= closes_at
 
     def needed(self, state: Rows) -> float:
         if state.metric != "loss":
             return 1.0
-        mode, rates = state["mode"], np.asarray(self._focused(state), np.float32)
+        rates = np.asarray(_course(state)[1], np.float32)
         miss, earlier = float(_recent(state).mean()), state["earlier_miss"]
-        state.update(mode=mode, earlier_miss=miss)
+        state["earlier_miss"] = miss
         # A batch that is drawn by these rates has the noise of one that is so many times as large.
         gain = float(np.mean(rates**2) / np.mean(rates) ** 2)
         haste = max(1, earlier / _STEADY / max(miss, 1e-9)) ** 2
         return min(max(haste / gain, _SHORTEST), 1)
-
-    def _focused(self, state: Rows) -> ArrayLike:
-        seen = state["visits"] > 0
-        if 2 * np.count_nonzero(seen) <= state.size:
-            return 1.0
-        if state.metric != "loss":
-            state["mode"] = "mixed"
-            # One group of equal outcomes is weak evidence, and each further one adds to it.
-            floor = np.maximum(0.3 / np.maximum(state["visits"], 1, dtype=np.float32), 0.1)
-            return np.where(seen, np.clip(_mixedness(state), floor, 1), 1)
-        recent, shares = _recent(state), wrong_labels.class_shares(state)
-        heard = recent if seen.all() else recent[seen]
-        state["mode"] = _mode(state, heard, shares)
-        if state["mode"] not in ("focusing", "doubting"):
-            return 1.0
-        miss = np.where(seen, state["miss"], heard.mean())
-        doubting = state["mode"] == "doubting"
-        trust = _trust(state, shares) if doubting else _reach(recent)
-        evenness = 0 if doubting else _memorising(state, heard)
-        miss /= min(_LEAD * (miss * trust).mean(), miss.max())
-        rates = np.minimum(miss, 1, out=miss) * trust
-        if (floor := max(_FLOOR, evenness * rates.mean())) >= 1:
-            state["mode"] = "memorising"
-            return 1.0
-        np.maximum(rates, floor, out=rates)
-        if shares is not None:  # a rare class is soon memorised, and long before it is learnt
-            rare = wrong_labels.in_rare_class(state, shares) & (trust >= 1 / _LEAD)
-            np.maximum(rates, rates.mean(), out=rates, where=rare)
-        return rates
 
     def explain(self, state: Rows) -> str:
         said = _MODES[state["mode"]]
@@ -174,6 +144,33 @@ class AutoSelect(Selector, Options):
 
     def suspects(self, state: Rows) -> np.ndarray:
         return wrong_labels.suspects(state) if state.metric == "loss" else super().suspects(state)
+
+
+def _course(state: Rows) -> tuple[str, ArrayLike]:
+    """The mode that the rows' records call for, and its rates."""
+    seen = state["visits"] > 0
+    if 2 * np.count_nonzero(seen) <= state.size:
+        return state["mode"], 1.0
+    if state.metric != "loss":
+        # One group of equal outcomes is weak evidence, and each further one adds to it.
+        floor = np.maximum(0.3 / np.maximum(state["visits"], 1, dtype=np.float32), 0.1)
+        return "mixed", np.where(seen, np.clip(_mixedness(state), floor, 1), 1)
+    recent, shares = _recent(state), wrong_labels.class_shares(state)
+    heard = recent if seen.all() else recent[seen]
+    if (mode := _mode(state, heard, shares)) not in ("focusing", "doubting"):
+        return mode, 1.0
+    miss = np.where(seen, state["miss"], heard.mean())
+    trust = _trust(state, shares) if mode == "doubting" else _reach(recent)
+    evenness = 0 if mode == "doubting" else _memorising(state, heard)
+    miss /= min(_LEAD * (miss * trust).mean(), miss.max())
+    rates = np.minimum(miss, 1, out=miss) * trust
+    if (floor := max(_FLOOR, evenness * rates.mean())) >= 1:
+        return "memorising", 1.0
+    np.maximum(rates, floor, out=rates)
+    if shares is not None:  # a rare class is soon memorised, and long before it is learnt
+        rare = wrong_labels.in_rare_class(state, shares) & (trust >= 1 / _LEAD)
+        np.maximum(rates, rates.mean(), out=rates, where=rare)
+    return mode, rates
 
 
 def _blend(records: np.ndarray, rows: np.ndarray, new: np.ndarray, kept: np.ndarray) -> None:

@@ -12,22 +12,17 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from syllabi.adapters._shared.epochs import Epochs
-from syllabi.adapters._watching.extra_passes import (
-    DROPOUTS,
-    Dropout,
-    ExtraPasses,
-    grad_norm,
-)
+from syllabi.adapters._watching.extra_passes import DROPOUTS, Dropout, ExtraPasses
 from syllabi.adapters._watching.row_losses import RowLosses
 from syllabi.adapters.lightning.checks import check_trainer
-from syllabi.adapters.lightning.epochs import Resizer, epochs_asked_for
+from syllabi.adapters.lightning.epochs import Resizer, steps_planned
+from syllabi.adapters.lightning.feedback import StepFeedback
 from syllabi.adapters.lightning.growing import Growing, log_figures
 from syllabi.adapters.lightning.loader import LightningLoader
-from syllabi.adapters.lightning.validation import Validation, as_metrics, summand
+from syllabi.adapters.lightning.validation import Validation, as_metrics
 from syllabi.core.errors import InputError
 from syllabi.core.migrations.checkpoints import LIGHTNING
 from syllabi.core.options import match
-from syllabi.core.values import check_per_row
 from syllabi.data import generators
 from syllabi.data.growth.grow import Grow, as_grow
 from syllabi.data.growth.parts import Cut
@@ -84,6 +79,7 @@ class CurriculumCallback(Callback):
         self._validation_due = False
         self._reported = False
         self._watch: ExitStack | None = None
+        self._row_losses: RowLosses
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader, self._trainer = trainer.train_dataloader, trainer
@@ -116,13 +112,8 @@ class CurriculumCallback(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: Any
     ) -> None:
-        if self._loader is None:
-            return
-        needed, scaler = self._ledger.chooser.needs.training, self._scaler
-        if needed and scaler:
-            self._scales.append(self._scale())
-        if "grad_norm" in needed:
-            self._norms[id(optimizer)] = grad_norm(optimizer, scaler)
+        if self._loader is not None:
+            self._feedback.before_update(optimizer)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, index: int
@@ -131,11 +122,9 @@ class CurriculumCallback(Callback):
             self._growing.after_batch(outputs, index)
         if self._loader is None:
             return
-        metrics = as_metrics(outputs)
-        if metrics or not pl_module.automatic_optimization:  # else training_step skipped it
-            self._outputs.append(metrics)
+        self._feedback.add(outputs)
         if (index + 1) % self._source.micro_batches == 0:
-            self._end_step()
+            self._feedback.give({"loss": self._row_losses.of_step()} if self._by_row else {})
             if self._epochs:
                 self._epochs.keep_pace(self._ledger.steps_done)
             trainer.should_stop |= self._source.finished
@@ -216,14 +205,12 @@ class CurriculumCallback(Callback):
         self._source.micro_batches = trainer.accumulate_grad_batches
         self._epochs = self._ledger.epochs = self._resizer.epochs()
         self._resume(trainer)
-        if (planned := _steps_planned(trainer)) is not None:
+        if (planned := steps_planned(trainer)) is not None:
             cure = "Ask the Trainer for fewer, or give it max_epochs=-1 to train to the data's end."
             self._source.check_plan(planned, cure)
             self._ledger.chooser.expect(self._ledger.steps_done + planned)
         self._passes = ExtraPasses(self._source, module, self._loss, dropout=self.dropout)
-        self._outputs: list[Mapping[str, Any]] = []
-        self._norms: dict[int, torch.Tensor] = {}  # by optimiser
-        self._scales: list[torch.Tensor] = []
+        self._feedback = StepFeedback(trainer, self._source, self._passes)
         self._batches, self._training_on_batch = None, False
         self._loader, loader.epoch = loader, self._epoch
         self._ledger.chooser.warn_after = None
@@ -323,46 +310,9 @@ class CurriculumCallback(Callback):
             return outputs
         return {**outputs, "loss": loss} if isinstance(outputs, Mapping) else loss
 
-    def _end_step(self) -> None:
-        source, outputs, norms, scales = self._source, self._outputs, self._norms, self._scales
-        self._outputs, self._norms, self._scales = [], {}, []
-        needed = {*self._ledger.chooser.needs.training, "loss", "cost"}
-        metrics: dict[str, Any] = {"loss": self._row_losses.of_step()} if source.by_row else {}
-        if len(outputs) < source.micro_batches and needed != {*metrics, "cost"}:
-            reason = "training_step returned None, or a resume cut the step in two"
-            return self._ledger.skip(source.advance(), reason)
-        if norms:
-            metrics["grad_norm"] = torch.stack(list(norms.values())).norm()
-        for name in needed - ({"loss"} if source.by_row else set()):
-            if outputs and all(name in output for output in outputs):
-                metrics[name] = self._over_step(name, [output[name] for output in outputs])
-        if not source.by_row:  # the other names are not read, but an error may list them
-            metrics = {name: None for name in outputs[0] if name not in needed} | metrics
-        overflowed = bool(scales) and self._scale() < torch.stack(scales).max()
-        return self._passes.end_step(metrics, overflowed)
-
-    def _over_step(self, name: str, values: list[Any]) -> Any:
-        if self._source.by_row and name != "cost":
-            parts = [torch.as_tensor(value).detach() for value in values]
-            for part, rows in zip(parts, self._source.widths, strict=True):
-                check_per_row(name, tuple(part.shape), rows, "training_step gave")
-            return torch.cat([part.reshape(-1) for part in parts])
-        total = sum(summand(name, value) for value in values)
-        # Lightning has already divided the loss by the number of micro-batches.
-        return total if name in ("loss", "cost") else total / len(values)
-
-    def _scale(self) -> torch.Tensor:
-        """The scaler's factor, without the wait for the device that `get_scale` makes."""
-        return self._scaler.scale(torch.ones((), device=self._trainer.strategy.root_device))
-
     @property
     def _by_row(self) -> bool:
         return self._loader is not None and self._source.by_row
-
-    @property
-    def _scaler(self) -> Any:
-        scaler = self._trainer.scaler
-        return scaler if scaler and scaler.is_enabled() else None
 
     def _loss(self, batches: list[Any]) -> torch.Tensor:
         if self._source.by_row:
@@ -389,15 +339,6 @@ class CurriculumCallback(Callback):
     def _is_fitting(self, trainer: Trainer) -> bool:
         started = self._loader is not None and self._loader.epoch == self._epoch
         return started and trainer.state.fn == "fit" and not trainer.sanity_checking
-
-
-def _steps_planned(trainer: Trainer) -> int | None:
-    """The steps that the user has asked for and that are still to come."""
-    limits = [trainer.max_steps] * (trainer.max_steps > 0)
-    if epochs_asked_for(trainer):
-        batches = (trainer.max_epochs or 0) * int(trainer.num_training_batches)
-        limits.append(batches // trainer.accumulate_grad_batches)
-    return min(limits) - trainer.global_step if limits else None
 
 
 def _no_log(*args: Any, **kwargs: Any) -> None:

@@ -44,3 +44,12 @@ class Resizer:
 def epochs_asked_for(trainer: Any) -> bool:
     """Whether the user has set `max_epochs` to a number."""
     return trainer.max_epochs not in (None, -1, EPOCHS_IF_UNSET)
+
+
+def steps_planned(trainer: Any) -> int | None:
+    """The steps that the user has asked for and that are still to come."""
+    limits = [trainer.max_steps] * (trainer.max_steps > 0)
+    if epochs_asked_for(trainer):
+        batches = (trainer.max_epochs or 0) * int(trainer.num_training_batches)
+        limits.append(batches // trainer.accumulate_grad_batches)
+    return min(limits) - trainer.global_step if limits else None

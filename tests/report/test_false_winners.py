@@ -222,6 +222,7 @@ def test_a_studys_poor_runs_cannot_drop_out_of_its_final_scores(tmp_path, outcom
         "treatment control",
         "staged vanilla",
         "easy-first shuffle",
+        "uniform auto shuffle",
         "anti_curriculum curriculum random",
         "ours ours_no_warmup random",
         "run_len run_random run_baseline",

@@ -17,7 +17,8 @@ USUAL: dict[Setting, tuple[str, str]] = {
 
 _RULES = {rule.__name__: rule for rule in (*ALL_SYLLABUSES.values(), *SELECTORS.values())}
 _CONTROLS = {"baseline", "control", "ctrl"}
-_PLAIN = {"none", "uniform", "vanilla", "shuffle", "shuffled", "shuffling", "random", "iid"}
+_SHUFFLING = {"shuffle", "shuffled", "shuffling"}
+_PLAIN = {"none", "uniform", "vanilla", *_SHUFFLING, "random", "iid"}
 _PLAIN |= {"plain", "default", "standard", "proportional", "reference", "original"}
 _NEGATIONS = {"no", "non", "not", "without", "wo", "off", "false", "disabled"}
 _TREATMENTS = {"curriculum", "curr", "cl", "syllabus", "ours"}
@@ -53,10 +54,11 @@ def _declared(curves: Curves, label: str) -> str:
 def _likeliest(curves: Curves, setting: Setting) -> str:
     # Where sources differ in size, equal shares are a treatment and shuffling is the control.
     shuffling_first = sorted(curves.labels, key=lambda label: _declared(curves, label) != "shuffle")
+    by_name = [label for label in curves.labels if usual_name(curves, label) in _SHUFFLING]
     for name in USUAL[setting]:
         for label in shuffling_first:
             if usual_name(curves, label) == name:
-                return label
+                return by_name[0] if by_name and label.casefold() == "uniform" else label
     words = [_words(label) for label in curves.labels]
     ranks = [_rank(own, words) for own in words]
     return curves.labels[ranks.index(min(ranks))]

@@ -106,7 +106,6 @@ nav:
       - evidence/quickstart.md
       - evidence/growth.md
       - evidence/epochs.md
-      - evidence/selection.md
       - evidence/language-models.md
       - evidence/mixing.md
       - evidence/syllabuses.md

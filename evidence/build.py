@@ -1,4 +1,4 @@
-"""Rebuilds the tables and figures of docs/evidence from evidence/curves.
+"""Rebuilds the tables and figures of docs/evidence from the stored results.
 
     python -m evidence.build
 
@@ -13,10 +13,8 @@ from pathlib import Path
 import vl_convert
 
 from evidence import extensions, fair, results, tables
-from evidence.auto import real_data
 from evidence.auto import tables as auto_tables
 from evidence.claims import CLAIMS
-from evidence.rl.tables import TABLES as _RL
 from evidence.studies import SUITE
 from syllabi.report.render.charts.learning import learning_curves
 from syllabi.report.render.charts.style import Figure, Palette
@@ -47,12 +45,14 @@ _CLAIMS: dict[str, Callable[[], str]] = {
 _AUTO: dict[str, Callable[[], str]] = {
     "target": partial(auto_tables.against_the_six, "target"),
     "all tasks": partial(auto_tables.against_the_six, "multi"),
-    "real data": real_data.final_errors,
+    "pronunciation": auto_tables.pronunciation,
 }
 TABLES = {
     "evidence/growth.md": fair.GROWTH,
     "evidence/epochs.md": fair.EPOCHS,
-    "evidence/rl.md": _RL,
+    "evidence/mixing.md": fair.MIXING,
+    "evidence/language-models.md": fair.LANGUAGE_MODELS,
+    "evidence/rl.md": fair.RL,
     "evidence/replication.md": _REPLICATION,
     "evidence/replication-claims.md": _CLAIMS,
     "evidence/auto.md": _AUTO,

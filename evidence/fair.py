@@ -17,37 +17,49 @@ from typing import Any
 import pandas
 
 from evidence.markdown import table
-from syllabi.runlog.records import read_study
+from syllabi.runlog.log import LOG_NAME, read_events
+from syllabi.runlog.records import RunName, read_study
 
 HERE = Path(__file__).parent
-CORPORA = ("code", "python-docs", "linux-docs", "bible")
+CORPORA = ("code", "python-docs", "linux-docs", "bible", "german")
 SMALL = ("fashion", "fashion-noisy", "fashion-tail", "letter", "shuttle", "wordnet", "stress")
-CLASSIFIERS = (*SMALL, "cnn", "resnet")
+CLASSIFIERS = (*SMALL, "cnn", "resnet", "minilm")
+BY_CLASS = ("wordnet", "fashion-tail", "satellite")
 
 _SIGNS = {"at least": "over ", "at most": "under "}
 
 
 def keep(topic: str, folder: Path) -> None:
+    def scores(name: RunName) -> dict[str, Any]:
+        if (path := name.folder(folder) / "out/metrics.jsonl").exists():
+            return json.loads(path.read_text())
+        last = read_events(name.folder(folder) / LOG_NAME)[-2]  # the evaluation before its end
+        return {key: last[key] for key in ("compute", "target")}
+
     (results := HERE / topic / "results").mkdir(exist_ok=True)
     shutil.copy(folder / "budgets.csv", results / f"{folder.name}.csv")
     runs = [
         {"arm": name.label, "budget": name.budget, "seed": name.seed, "trial": name.trial}
         | dict(name.values)
-        | json.loads((name.folder(folder) / "out/metrics.jsonl").read_text())
+        | scores(name)
         for name in read_study(folder).runs
     ]
     pandas.DataFrame(runs).round(5).to_csv(results / f"{folder.name}-runs.csv", index=False)
 
 
+def runs_of(topic: str, study: str, arm: str, budget: float | None = None) -> pandas.DataFrame:
+    """An arm's confirming runs."""
+    runs = pandas.read_csv(HERE / topic / f"results/{study}-runs.csv")
+    return runs[~runs.trial & (runs.arm == arm) & (budget is None or runs.budget == budget)]
+
+
 def cells(topic: str, studies: Iterable[str], arms: Sequence[str] = ()) -> list[Any]:
-    """The rows of budgets.csv for `arms`, or all but the baseline, in the studies kept so far."""
+    """The rows of budgets.csv for `arms`, or all but the baseline, in these studies."""
     found = []
     for study in studies:
-        if not (path := HERE / topic / f"results/{study}.csv").exists():
-            continue
-        rows = pandas.read_csv(path).assign(study=study)
+        rows = pandas.read_csv(HERE / topic / f"results/{study}.csv").assign(study=study)
         is_base = rows.syllabus == rows.baseline
-        base = rows[is_base].set_index("budget")[["final", "seconds"]].add_prefix("base_")
+        base = rows[is_base].set_index("budget")[["final", "cost", "seconds"]].add_prefix("base_")
         own = rows[rows.syllabus.isin(arms) if arms else ~is_base].join(base, "budget")
         found += own.itertuples()
     return found
@@ -86,16 +98,54 @@ def same_epochs(arm: str) -> str:
     """Against shuffling for as many epochs. The mean counts each workload once."""
     rows, ratios = [], []
     for x in cells("epochs", CLASSIFIERS, [arm]):
-        runs = pandas.read_csv(HERE / f"epochs/results/{x.study}-runs.csv")
-        runs = runs[~runs.trial & (runs.budget == x.budget)]
-        errors = 100 * runs.groupby("arm").test_calibration_error.mean()
-        ratios.append(x.base_seconds / x.seconds)
+        both = (runs_of("epochs", x.study, each, x.budget) for each in ("shuffle", arm))
+        ratios.append((x.base_cost / x.cost, x.base_seconds / x.seconds))
         scores = f"{100 * x.base_final:.2f}", f"{100 * (x.final - x.base_final):+.2f}"
-        calibration = f"{errors['shuffle']:.1f} and {errors[arm]:.1f}"
-        rows.append([x.study, str(x.budget), *scores, calibration, f"{ratios[-1]:.2f}"])
-    rows.append(["**Mean**", "", "", "", "", f"**{geometric_mean(ratios):.2f}**"])
+        calibration = " and ".join(
+            f"{100 * runs.test_calibration_error.mean():.1f}" for runs in both
+        )
+        rows.append(
+            [x.study, str(x.budget), *scores, calibration, *(f"{x:.2f}" for x in ratios[-1])]
+        )
+    means = (f"**{geometric_mean(column):.2f}**" for column in zip(*ratios, strict=True))
+    rows.append(["**Mean**", "", "", "", "", *means])
     header = ["Workload", "Epochs", "Shuffling's accuracy", "Change", "Calibration errors"]
-    return table([*header, "Times as fast"], rows)
+    return table([*header, "Times fewer rows", "Times as fast"], rows)
+
+
+def differences(topic: str, study: str) -> str:
+    """In points of accuracy."""
+    rows = []
+    for x in cells(topic, [study]):
+        lead, low, high = (100 * getattr(x, f"difference{end}") for end in ("", "_low", "_high"))
+        rows.append(
+            [str(x.budget), f"{x.base_final:.2%}", f"{lead:+.2f} ({low:+.2f} to {high:+.2f})"]
+        )
+    return table(["Epochs", "Shuffling's accuracy", "`AutoSelect`'s lead"], rows)
+
+
+def languages() -> str:
+    def losses(arm: str, budget: int) -> list[str]:
+        runs = runs_of("mixing", "languages", arm, budget)
+        return [f"{runs[f'test_{name}'].mean():.3f}" for name in ("loss", "worst", "by_size")]
+
+    found = cells("mixing", ["languages"])
+    rows = [["shuffle", *losses("shuffle", found[0].budget), "", ""]]
+    rows += [
+        [x.syllabus, *losses(x.syllabus, x.budget), speed(x), speed(x, "time_")] for x in found
+    ]
+    header = ["Mixture", "Mean loss", "Worst loss", "Loss by size", "Speed-up in tokens"]
+    return table([*header, "In seconds"], rows)
+
+
+def to_solve(world: str) -> str:
+    rows = []
+    for x in pandas.read_csv(HERE / f"rl/results/{world}.csv").itertuples():
+        runs = runs_of("rl", world, x.syllabus)
+        found = f"{(runs.target > 0.9).sum()}/{len(runs)}", f"{runs.compute.mean():,.0f}"
+        verdict = ("", "baseline") if x.syllabus == x.baseline else (speed(x), x.result)
+        rows.append([x.syllabus, f"{runs.rate.iloc[0]:g}", *found, *verdict])
+    return table(["Method", "Rate", "Solved", "Mean steps", "Speed-up", "Result"], rows)
 
 
 GROWTH: dict[str, Callable[[], str]] = {
@@ -104,12 +154,23 @@ GROWTH: dict[str, Callable[[], str]] = {
     "larger": partial(speed_ups, "growth", ["larger"], "tokens"),
     "six": partial(speed_ups, "growth", ["six"], "tokens"),
     "continued": partial(speed_ups, "growth", ["continued"], "tokens"),
+    "distilgpt2": partial(speed_ups, "language_models", ["distilgpt2"], "tokens", ["grow"]),
     "images": partial(speed_ups, "epochs", ["cnn", "resnet"], "rows", ["grow", "both"]),
 }
 EPOCHS: dict[str, Callable[[], str]] = {
     "same epochs": partial(same_epochs, "auto-select"),
     "fair": partial(speed_ups, "epochs", CLASSIFIERS, "rows", ["auto-select", "info-batch"]),
+    "rare": partial(differences, "epochs", "rare"),
 }
+MIXING: dict[str, Callable[[], str]] = {
+    "languages": languages,
+    "classes": partial(speed_ups, "mixing", BY_CLASS, "steps"),
+}
+LANGUAGE_MODELS: dict[str, Callable[[], str]] = {
+    "grpo": partial(speed_ups, "language_models", ["grpo"], "rollouts"),
+    "selective": partial(speed_ups, "language_models", ["distilgpt2"], "compute", ["selective"]),
+}
+RL: dict[str, Callable[[], str]] = {x: partial(to_solve, x) for x in ("ladder", "levels")}
 
 if __name__ == "__main__":
     for given in sys.argv[2:]:

@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import syllabi as sy
 from evidence import results
-from evidence.auto import real_data
 from evidence.markdown import bold, table
-from evidence.studies import FINELY_EVALUATED, NAMES, SUITE, SYLLABUSES
+from evidence.studies import CURVES, FINELY_EVALUATED, NAMES, SUITE, SYLLABUSES
 from evidence.tables import TITLES, in_thousands
 from syllabi.curves.stats.inference import compare
 from syllabi.curves.stats.sample import Sample
@@ -27,12 +27,20 @@ class Pair(NamedTuple):
 
 
 def headline() -> str:
-    means = [
-        [f"The paper's problems, {name}", "", *map(_with_interval, _over_the_suite(setting))]
+    rows = [
+        [f"The paper's problems, {name}", *map(_with_interval, _over_the_suite(setting))]
         for setting, name in _SETTINGS.items()
     ]
-    rows = [*([*row, ""] for row in real_data.ratios()), *means]
-    return table(["Auto's compute over that of", "Shuffling", "Uniform", "The best of six"], rows)
+    return table(["Auto's compute over that of", "Uniform", "The best of six"], rows)
+
+
+def pronunciation() -> str:
+    """The report's own tables, one under the other."""
+    files = [CURVES / f"pronunciation{end}.csv" for end in ("", "-shuffled")]
+    found = sy.analyse(files, baseline="shuffling", better="lower").tables
+    named = zip(("14 letters", "All lengths"), found, strict=True)
+    rows = [[words, *row] for words, each in named for row in each.rows]
+    return table(["Words", *found[0].header], rows, left=2)
 
 
 def against_the_six(setting: str) -> str:

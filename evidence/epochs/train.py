@@ -18,14 +18,18 @@ ARMS = {
     "shuffle": (None, None),
     "auto-select": (sy.AutoSelect(), None),
     "info-batch": (sy.InfoBatch(), None),
+    "same-steps": (sy.AutoSelect(), None),
     "grow": (None, "resolution"),
     "both": (sy.AutoSelect(), "resolution"),
 }
 
 
 @torch.no_grad()
-def scores(model: Any, x: torch.Tensor, y: torch.Tensor, balanced: bool) -> dict[str, float]:
-    logits = torch.cat([model(some).float() for some in x.split(250)])
+def logits_of(model: Any, x: torch.Tensor) -> torch.Tensor:
+    return torch.cat([model.eval()(some).float() for some in x.split(250)])
+
+
+def scores(logits: torch.Tensor, y: torch.Tensor, balanced: bool) -> dict[str, float]:
     sure, guess = logits.softmax(1).max(1)
     right = (guess == y).float()
     accuracy = (y.bincount(right) / y.bincount()).mean() if balanced else right.mean()
@@ -46,10 +50,14 @@ def main(given: Any) -> None:
         optimiser, lambda step: min((step + 1) / (0.05 * steps), (1 - step / steps) / 0.95)
     )
     began = time.thread_time()
-    if ours := selector or grow:
+    if given.arm == "same-steps":  # a selection that is told its steps takes them all
+        selection = sy.Selection(len(train[1]), selector, steps)
+        loader = CurriculumLoader(loader, selection, steps=len(loader))
+    elif selector or grow:
         loader = CurriculumLoader(
             loader, selector, epochs=given.epochs, scheduler=schedule, grow=grow
         )
+    ours = selector or grow
     for _ in range(given.epochs):
         for batch in loader:
             pick, (x, y) = batch if ours else (None, batch)
@@ -60,8 +68,8 @@ def main(given: Any) -> None:
             schedule.step()
             rows += len(y)
     found = {"step": given.epochs, "compute": rows, "seconds": time.thread_time() - began}
-    for name, split in {"val": val, "test": test}.items():
-        scored = scores(model.eval(), *split, workload.balanced)
+    for name, (x, y) in {"val": val, "test": test}.items():
+        scored = scores(logits_of(model, x), y, workload.balanced)
         found |= {f"{name}_{metric}": value for metric, value in scored.items()}
     (given.out / "metrics.jsonl").write_text(json.dumps(found) + "\n")
 

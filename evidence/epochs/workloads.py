@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from evidence.selection import data
+from evidence.epochs import data
 
 CACHE = Path(__file__).parents[2] / "results/data"
 
@@ -79,6 +79,7 @@ WORKLOADS = {
     "fashion-tail": Workload(data.fashion_tail, _FASHION),
     "letter": Workload(data.letter, partial(mlp, 16, 128, 128, 26)),
     "shuttle": Workload(data.shuttle, partial(mlp, 9, 128, 128, 7), balanced=True),
+    "satellite": Workload(data.satellite, partial(mlp, 36, 128, 128, 6)),
     "wordnet": Workload(
         data.wordnet,
         lambda: mlp(32, 45, first=[small(nn.EmbeddingBag(data.WORDS, 32, padding_idx=0))]),

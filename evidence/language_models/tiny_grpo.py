@@ -4,8 +4,8 @@ A row of tokens is a sum and its answer, units first: 47+85=231. The loop is on-
 one update for each generation and no KL term.
 """
 
-import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -92,11 +92,10 @@ def warm_start(rows: np.ndarray) -> Adder:
 
 
 def grpo(
-    start: Adder, prompts: np.ndarray, selector: sy.Selector, rate: float, seed: int
-) -> Iterator[tuple[Adder, np.ndarray]]:
-    """Train a copy of `start` without end. Gives the model and each group's success, each step."""
-    model, rng = copy.deepcopy(start), np.random.default_rng(seed)
-    optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
+    model: Adder, prompts: np.ndarray, selector: sy.Selector, optimiser: Any, seed: int
+) -> Iterator[np.ndarray]:
+    """Train without end, and give each group's success at each step."""
+    rng = np.random.default_rng(seed)
     selection = sy.Selection(len(prompts), selector, seed=seed)
     while True:
         pick = selection.sample(PROMPTS_A_STEP)
@@ -110,4 +109,4 @@ def grpo(
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimiser.step()
         selection.observe(pick, success=success)
-        yield model, success
+        yield success

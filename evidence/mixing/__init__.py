@@ -1,1 +1,1 @@
-"""Ten languages on which mixtures are measured: `python -m evidence.mixing`."""
+"""Languages, or a data set's classes, mixed in every batch. Each study file is one workload."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evidence.selection.data import installed
+from evidence.epochs.data import installed
 
 LANGUAGES = "ru", "de", "en", "pl", "it", "cs", "es", "bg", "eo", "ga"  # from large to small
 CONTEXT = 6  # bytes from which the next is predicted

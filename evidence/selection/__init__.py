@@ -1,1 +1,0 @@
-"""Real data sets on which selectors are measured: `python -m evidence.selection`."""

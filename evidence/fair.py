@@ -34,7 +34,7 @@ def keep(topic: str, folder: Path) -> None:
         if (path := name.folder(folder) / "out/metrics.jsonl").exists():
             return json.loads(path.read_text())
         last = read_events(name.folder(folder) / LOG_NAME)[-2]  # the evaluation before its end
-        return {key: last[key] for key in ("compute", "target")}
+        return {"compute": last["compute"], "score": last["target"] or last["multi"] or 0}
 
     (results := HERE / topic / "results").mkdir(exist_ok=True)
     shutil.copy(folder / "budgets.csv", results / f"{folder.name}.csv")
@@ -142,7 +142,7 @@ def to_solve(world: str) -> str:
     rows = []
     for x in pandas.read_csv(HERE / f"rl/results/{world}.csv").itertuples():
         runs = runs_of("rl", world, x.syllabus)
-        found = f"{(runs.target > 0.9).sum()}/{len(runs)}", f"{runs.compute.mean():,.0f}"
+        found = f"{(runs.score > 0.9).sum()}/{len(runs)}", f"{runs.compute.mean():,.0f}"
         verdict = ("", "baseline") if x.syllabus == x.baseline else (speed(x), x.result)
         rows.append([x.syllabus, f"{runs.rate.iloc[0]:g}", *found, *verdict])
     return table(["Method", "Rate", "Solved", "Mean steps", "Speed-up", "Result"], rows)

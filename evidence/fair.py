@@ -105,7 +105,13 @@ def same_epochs(arm: str) -> str:
             f"{100 * runs.test_calibration_error.mean():.1f}" for runs in both
         )
         rows.append(
-            [x.study, str(x.budget), *scores, calibration, *(f"{x:.2f}" for x in ratios[-1])]
+            [
+                x.study,
+                str(x.budget),
+                *scores,
+                calibration,
+                *(f"{ratio:.2f}" for ratio in ratios[-1]),
+            ]
         )
     means = (f"**{geometric_mean(column):.2f}**" for column in zip(*ratios, strict=True))
     rows.append(["**Mean**", "", "", "", "", *means])

@@ -93,11 +93,16 @@ WORKLOADS = {
 }
 
 
-def splits_of(name: str) -> list[list[Tensor]]:
-    """Inputs and labels for training, validation and the test. They are prepared once."""
+def cached(name: str, make: Callable[[], Any]) -> Any:
+    """Tensors that `make` prepares once, for all the runs of all studies."""
     if not (path := CACHE / f"{name}.pt").exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        splits = [[torch.as_tensor(x).clone() for x in split] for split in WORKLOADS[name].load()]
-        torch.save(splits, unfinished := path.with_suffix(f".{os.getpid()}"))
+        torch.save(make(), unfinished := path.with_suffix(f".{os.getpid()}"))
         unfinished.replace(path)
     return torch.load(path)
+
+
+def splits_of(name: str) -> list[list[Tensor]]:
+    """Inputs and labels for training, validation and the test."""
+    load = WORKLOADS[name].load
+    return cached(name, lambda: [[torch.as_tensor(x).clone() for x in split] for split in load()])

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import json
-import os
 import time
 from pathlib import Path
 from typing import Any
@@ -12,27 +11,18 @@ import numpy as np
 import torch
 
 import syllabi as sy
-from evidence.epochs.workloads import CACHE
+from evidence.epochs.workloads import cached
 from evidence.language_models.tiny_grpo import Adder, grpo, sums, warm_start
 
 PROMPTS = 512
 SELECTORS = {"shuffle": sy.Shuffle(), "auto-select": sy.AutoSelect()}
 
 
-def start(rows: np.ndarray) -> Adder:
-    """The model from which every run begins. It is trained once."""
-    if not (path := CACHE / "adder.pt").exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        torch.save(warm_start(rows).state_dict(), unfinished := path.with_suffix(f".{os.getpid()}"))
-        unfinished.replace(path)
-    (model := Adder()).load_state_dict(torch.load(path))
-    return model
-
-
 def main(given: Any) -> None:
     warm_up, pool, held_out = sums()
     prompts = np.random.default_rng(given.seed).permutation(pool)[:PROMPTS]
-    model = start(warm_up)
+    model = Adder()
+    model.load_state_dict(cached("adder", lambda: warm_start(warm_up).state_dict()))
     optimiser = torch.optim.Adam(model.parameters(), given.rate, fused=True)
     steps = grpo(model, prompts, SELECTORS[given.arm], optimiser, given.seed)
     began = time.thread_time()

@@ -86,3 +86,8 @@ def test_a_stream_is_refused():
     stream = Dataset.from_dict({"input_ids": SOURCES["b"]}).to_iterable_dataset()
     with pytest.raises(sy.InputError, match="pack the rows"):
         CurriculumLoader(sy.Mixture({"a": stream}), batch_size=4, group_by_length=True)
+
+
+def test_lengths_that_are_given_come_before_those_that_the_shares_count():
+    lengths = [len(row) for rows in SOURCES.values() for row in rows]
+    assert padded([batch for _, batch in loader(400, lengths, length=1)]) < 1.3

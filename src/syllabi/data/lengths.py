@@ -32,6 +32,11 @@ class Lengths:
     ) -> None:
         self._collate, self._length, self._max_length = collate, length, max_length
 
+    @property
+    def is_given(self) -> bool:
+        """Whether the user has said how to count."""
+        return self._length is not None
+
     def __call__(self, rows: Any) -> np.ndarray:
         """The length of each row of a dataset or a list. An empty row counts as 1."""
         return seeded(0, self._after_truncation, rows)  # or augmentation would set the ranks apart

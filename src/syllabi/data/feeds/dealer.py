@@ -3,7 +3,7 @@
 import math
 import statistics
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from syllabi.core.selection.selector import Score
 from syllabi.data.feeds.feed import Entry, Feed, Step
 from syllabi.data.feeds.shares import fitted, rows_due, spread, surplus_after
 from syllabi.data.fetching import Order
+from syllabi.data.lengths import Lengths
 from syllabi.data.order import Rows, Taken, stable_generator
 
 WHEN_EXHAUSTED = ("repeat", "drop", "stop")
@@ -107,13 +108,14 @@ class Dealer(Feed):
     def expect(self, rows: int) -> None:
         self.chooser.supply.expected = self._expected = rows * self._usual_amount
 
-    def group_by(self, lengths: Callable[[Any], np.ndarray]) -> None:
+    def group_by(self, lengths: Lengths) -> None:
         if self._streams:
             raise InputError(
                 "A stream is read in its own order, so its rows cannot be grouped by length. Turn "
                 "the grouping off, or pack the rows."
             )
-        self._grouped_by = lengths(self.dataset) if self.rows.lengths is None else self.rows.lengths
+        is_counted = self.rows.lengths is not None and not lengths.is_given
+        self._grouped_by = self.rows.lengths if is_counted else lengths(self.dataset)
 
     def rewind(self) -> None:
         if self.rows.seed != self.chooser.seed:

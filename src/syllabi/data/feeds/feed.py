@@ -3,10 +3,8 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from syllabi.core.chooser import Chooser
 from syllabi.core.draws import Choice
@@ -14,6 +12,7 @@ from syllabi.core.encoding import differences
 from syllabi.core.errors import listing
 from syllabi.core.selection.selector import Score
 from syllabi.data.fetching import Fetcher, Order
+from syllabi.data.lengths import Lengths
 from syllabi.data.marks import changed_columns
 
 
@@ -73,8 +72,8 @@ class Feed(ABC):
         """Hear from the host how many rows the whole run will use."""
 
     @abstractmethod
-    def group_by(self, lengths: Callable[[Any], np.ndarray]) -> None:
-        """Deal batches of like lengths, which this function gives for a dataset's rows."""
+    def group_by(self, lengths: Lengths) -> None:
+        """Deal batches of like lengths, as `lengths` counts them."""
 
     def rewind(self) -> None:  # noqa: B027
         """Take back what has been dealt and not committed, and follow the chooser's seed."""

@@ -1,7 +1,7 @@
 """The feed of a selection, whose picks name their own rows."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from syllabi.core.selection.selector import Score
 from syllabi.data.feeds.feed import Entry, Feed, Step
 from syllabi.data.fetching import Order
 from syllabi.data.labels import likeliest_keys, whole_numbers
+from syllabi.data.lengths import Lengths
 from syllabi.data.rows import count_rows
 
 
@@ -52,7 +53,7 @@ class Picks(Feed):
         self.chooser.check_batch(step.rows)
         return math.ceil(self.chooser.size / step.rows)
 
-    def group_by(self, lengths: Callable[[Any], np.ndarray]) -> None:
+    def group_by(self, lengths: Lengths) -> None:
         self.chooser.lengths = lengths(self.dataset)
 
     def labels_in(self, batch: Any) -> np.ndarray | None:

@@ -1,17 +1,17 @@
 """The chooser of rows: it picks them, takes feedback, and saves and restores itself."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from syllabi.core.chooser import PATIENCE, Chooser, Heard, Restored
-from syllabi.core.draws import Choice, chance
+from syllabi.core.draws import chance
 from syllabi.core.errors import InputError, check_number, listing
 from syllabi.core.migrations.states import SELECTION
 from syllabi.core.selection import labels as groups
 from syllabi.core.selection import saving
+from syllabi.core.selection.pick import Pick, losses_of
 from syllabi.core.selection.rounds import Rounds
 from syllabi.core.selection.selector import Rows, Score, Selector
 from syllabi.core.selection.suspects import table_of
@@ -23,43 +23,6 @@ MAX_SIZE = 2**31 - 1
 MOST_SUSPECTS_LOGGED = 10_000
 
 _PATIENCE_FOR_LEVELS = 50_000  # where a pick is one episode, and a rollout may hold thousands
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Pick(Choice):
-    """One batch: distinct `rows`, a weight for each one's loss, and a `seed` for augmentation.
-
-    `scored` counts the candidates that were looked at. A loader adds any `labels` that it finds.
-    """
-
-    id: int
-    rows: np.ndarray
-    weights: np.ndarray
-    seed: int
-    scored: int = field(default=0, repr=False)
-    labels: np.ndarray | None = field(default=None, repr=False)
-
-    @property
-    def subject(self) -> int | None:
-        return self.rows.item() if len(self.rows) == 1 else None
-
-    @property
-    def mark(self) -> object:
-        # The same in whatever order the ranks bring their rows together.
-        return self.seed, len(self.rows), int(np.dot(self.rows, self.rows))
-
-    def by_row(self) -> dict[str, np.ndarray]:
-        arrays = {"rows": self.rows, "weights": self.weights}
-        return arrays if self.labels is None else arrays | {"labels": self.labels}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pick) and all(
-            np.array_equal(getattr(self, name), getattr(other, name))
-            for name in ("id", "rows", "weights", "seed")
-        )
-
-    def __hash__(self) -> int:
-        return hash((self.id, self.seed))
 
 
 class Selection(Chooser):
@@ -161,7 +124,7 @@ class Selection(Chooser):
         state = self._state
         names = self.selector.traits.preferred(self.selector.traits.metrics, metrics)
         for name in [name for name in names if name in metrics][:1]:
-            rows, losses = self._losses(pick.rows, name, metrics[name], where)
+            rows, losses = losses_of(pick, name, metrics[name], where, state.metric)
             if pick.labels is not None and self._labels is None:
                 state.labels = groups.learned(state.labels, self.size, pick.rows, pick.labels)
             if self.needs.training and len(rows):
@@ -322,37 +285,6 @@ class Selection(Chooser):
         return super()._is_own(choice) and (
             choice.id in self._marks or choice.rows.max() < self.size
         )
-
-    def _losses(
-        self, rows: np.ndarray, name: str, given: Any, where: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
-        call = "observe() got"
-        values = per_row(name, given, len(rows), call)
-        if where is not None:
-            kept = per_row("where", where, len(rows), call) != 0
-            rows, values = rows[kept], values[kept]
-        require_finite(name, values, rows, call)
-        if self._state.metric not in (None, name):
-            raise InputError(
-                f"{call} {name}, but earlier feedback was {self._state.metric}. Keep to one."
-            )
-        if name == "abs_advantage" and (values < 0).any():
-            raise InputError(
-                f"{call} abs_advantage={values.min():g}. Take the absolute value of each step's "
-                "advantage, and then the mean over the episode."
-            )
-        if name == "spread" and (values < 0).any():
-            raise InputError(
-                f"{call} spread={values.min():g}. Give each row's standard deviation of rewards."
-            )
-        if name != "success":
-            return rows, values
-        if len(outside := values[(values < 0) | (values > 1)]):
-            raise InputError(
-                f"{call} success={outside[0]:g}. Give the share of each row's attempts that "
-                "succeeded, or its mean reward scaled to lie from 0 to 1."
-            )
-        return rows, 1 - values
 
     def _chosen(self, n: int, score: Any) -> np.ndarray:
         def take(count: int) -> np.ndarray:

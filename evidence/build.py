@@ -44,6 +44,7 @@ _CLAIMS: dict[str, Callable[[], str]] = {
 }
 _AUTO: dict[str, Callable[[], str]] = {
     "target": partial(auto_tables.against_the_six, "target"),
+    "unseen": partial(auto_tables.against_the_six, "target", auto_tables.UNSEEN),
     "all tasks": partial(auto_tables.against_the_six, "multi"),
     "pronunciation": auto_tables.pronunciation,
 }
@@ -68,7 +69,7 @@ def with_fresh_tables(page: str) -> str:
 
 def figures() -> Iterator[tuple[str, Figure]]:
     studies = {f"small-{x}": results.weighed(f"small-{x}") for x in (*SUITE, "ntm")}
-    studies |= {f"full-{x}": results.at_full_size(x) for x in extensions.FULL_SIZE}
+    studies["full-repeat-copy"] = results.at_full_size()
     for study, evidence in studies.items():
         palette = Palette(evidence.curves.labels, ["none", "uniform"])
         yield study, learning_curves(evidence.panels["compute"], palette)

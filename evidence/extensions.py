@@ -3,10 +3,8 @@
 from evidence import findings, results
 from evidence.markdown import table
 from evidence.studies import NAMES
-from evidence.tables import TITLES, solving
+from evidence.tables import solving
 from syllabi.report.text.wording import number, time
-
-FULL_SIZE = "repeat-copy", "copy"
 
 _NAMES = NAMES | {"auto": "Auto"}
 _SIGNALS = {
@@ -18,23 +16,14 @@ _SIGNALS = {
 
 
 def full_size() -> str:
-    rows = []
-    for problem in FULL_SIZE:
-        evidence = results.at_full_size(problem)
-        for run in evidence.curves.runs:
-            errors = run.columns["target"]
-            rows.append(
-                [
-                    TITLES[problem],
-                    _NAMES[run.syllabus],
-                    number(run.last("step")),
-                    time(run.last("compute"), "compute"),
-                    *(number(error) for error in (errors[0], errors.min(), errors[-1])),
-                    "**yes**" if evidence.scoring.is_solved(errors.min()) else "no",
-                ]
-            )
-    header = ["Problem", "Syllabus", "Steps", "Compute", "First error", "Lowest", "Last", "Solved"]
-    return table(header, rows, left=2)
+    evidence, rows = results.at_full_size(), []
+    for label, name in _NAMES.items():
+        for run in evidence.curves.runs_of(label, "target"):
+            lowest = run.columns["target"].min()
+            spent = number(run.last("step")), time(run.last("compute"), "compute")
+            solved = "**yes**" if evidence.scoring.is_solved(lowest) else "no"
+            rows.append([name, str(run.seed), *spent, number(lowest), solved])
+    return table(["Syllabus", "Seed", "Steps", "Compute", "Lowest error", "Solved"], rows)
 
 
 def on_the_ntm() -> str:

@@ -3,12 +3,14 @@
 import csv
 import functools
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from evidence.studies import CURVES, STUDIES
+from evidence.studies import CURVES, FULL_SIZE, NAMES, STUDIES
 from syllabi.benchmarks.benchmark import Benchmark
 from syllabi.curves.readers.reading import read_logs
+from syllabi.curves.readers.run_folder import read_folder
 from syllabi.curves.stats.comparisons import Contest
 from syllabi.curves.stats.measures import Panel
 from syllabi.curves.stats.sample import Sample
@@ -31,10 +33,13 @@ def weighed(study: str, baseline: str | None = None) -> Evidence:
     return weigh(curves, planned.scoring.over(built_in), baseline)
 
 
-def at_full_size(problem: str) -> Evidence:
-    """The short runs of the baselines, with the runs that were carried on."""
-    files = [CURVES / f"{kind}-{problem}.csv" for kind in ("full", "longer")]
-    return weigh(read_logs(files).curves, weighed(f"full-{problem}").scoring, None)
+@functools.cache
+def at_full_size() -> Evidence:
+    """The runs of Repeat Copy at the paper's size, from all of its folders."""
+    folders = [read_folder(path.parent) for path in sorted(FULL_SIZE.glob("*/study.json"))]
+    runs = [run for folder in folders for run in folder.curves.runs]
+    curves = replace(folders[0].curves, labels=[*NAMES, "auto"], runs=runs)
+    return weigh(curves, folders[0].scorings[0], "uniform")
 
 
 def row(

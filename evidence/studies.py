@@ -7,6 +7,7 @@ from syllabi.study.config import study as config
 from syllabi.study.config.study_file import load_study
 
 CURVES = Path(__file__).with_name("curves")
+FULL_SIZE = CURVES.with_name("full-size")
 
 NAMES = {
     "none": "None",
@@ -29,8 +30,6 @@ GATES = {
 SUITE = tuple(GATES)
 PAPER_STUDIES = "small-copy", "small-repeat-copy", "small-associative-recall"
 GOALS = {"target": "target", "multi": "all"}  # Auto's goal for each setting
-
-FULL_SIZE_COMPUTE = 21_500_000  # about an hour of one core
 
 
 class Study(NamedTuple):
@@ -60,11 +59,6 @@ def _tuning(problem: str, *tables: str) -> Study:
     return Study(f"small-{problem}", (*changes, *shorter))
 
 
-def _full_size(problem: str, syllabuses: str, *budget: str) -> Study:
-    target = "scoring.settings=target", "training.stop_when_solved=true"
-    return Study(f"paper-{problem}", ("seeds=1", f"syllabuses={syllabuses}", *budget, *target))
-
-
 def _complexity_gain(label: str, options: str) -> str:
     return f'{{name="exp3s", eta=0.01, label="{label}", {options}}}'
 
@@ -87,7 +81,7 @@ _VARIATIONAL = Study(
     ),
 )
 
-# Sizes that neither Auto nor the six were tuned on.
+# Sizes that the six were not tuned on.
 UNTUNED = {
     "untuned-copy": Study(
         "small-copy", ("problem.max_length=13", "training.compute=4_000_000", "seeds=5")
@@ -95,6 +89,18 @@ UNTUNED = {
     "untuned-repeat-copy": Study(
         "small-repeat-copy",
         ("problem.max_length=8", "problem.max_repeats=8", "training.compute=3_000_000", "seeds=5"),
+    ),
+}
+# Sizes that were chosen once Auto's rule was fixed, and are scored on the target alone.
+_AFRESH = "seeds=5", "scoring.settings=target"
+UNSEEN = {
+    "unseen-copy": Study("small-copy", ("problem.max_length=14", "problem.bits=3", *_AFRESH)),
+    "unseen-repeat-copy": Study(
+        "small-repeat-copy",
+        ("problem.max_length=8", "problem.max_repeats=5", "training.compute=2_500_000", *_AFRESH),
+    ),
+    "unseen-recall": Study(
+        "small-associative-recall", ("problem.max_items=5", "training.compute=12_000_000", *_AFRESH)
     ),
 }
 SIX_WAY = {
@@ -115,13 +121,15 @@ def _auto(name: str, setting: str) -> Study:
     auto = _syllabuses(f'{{name="auto", goal="{GOALS[setting]}"}}')
     changes = "seeds=5", f"scoring.settings={setting}", auto
     finely = (_FINELY,) * ((name, setting) == FINELY_EVALUATED)
-    return Study(SIX_WAY[name].preset, (*SIX_WAY[name].changes, *changes, *finely))
+    preset, sizes = (SIX_WAY | UNSEEN)[name]
+    return Study(preset, (*sizes, *changes, *finely))
 
 
 _WORDS = str(CURVES.with_name("auto") / "pronunciation.toml")
 
 STUDIES = {
     **SIX_WAY,
+    **UNSEEN,
     **{
         f"tuning-{problem}": _tuning(
             problem,
@@ -147,14 +155,6 @@ STUDIES = {
             ),
         ),
     ),
-    "full-repeat-copy": _full_size(
-        "repeat-copy", "none,uniform", "training.steps=", f"training.compute={FULL_SIZE_COMPUTE}"
-    ),
-    "full-copy": _full_size("copy", "none", "training.steps=5000"),
-    "longer-repeat-copy": _full_size(
-        "repeat-copy", "look-back-and-forward,auto", "training.steps=15_000"
-    ),
-    "longer-copy": _full_size("copy", "auto", "training.steps=15_000"),
     "small-ntm": Study("small-ntm", ("seeds=5",)),
     "variational": _VARIATIONAL,
     # The runs and about the compute of the authors' own preliminary study with 6 items.
@@ -169,6 +169,7 @@ STUDIES = {
         ),
     ),
     **{f"auto-{setting}-{name}": _auto(name, setting) for setting in GOALS for name in SIX_WAY},
+    **{f"auto-target-{name}": _auto(name, "target") for name in UNSEEN},
     "fine-transformer": Study(
         "small-transformer", ("scoring.settings=target", "training.compute=25_000", _FINELY)
     ),

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import syllabi as sy
@@ -18,7 +18,11 @@ _PROBLEMS = {
     "untuned-copy": "Copy to 13",
     "untuned-repeat-copy": "Repeat Copy 8 by 8",
 }
-_SETTINGS = {"target": "target", "multi": "all tasks"}
+UNSEEN = {
+    "unseen-copy": "Copy to 14, of 3 bits",
+    "unseen-repeat-copy": "Repeat Copy 8 by 5",
+    "unseen-recall": "Recall of 5 items",
+}
 
 
 class Pair(NamedTuple):
@@ -27,10 +31,12 @@ class Pair(NamedTuple):
 
 
 def headline() -> str:
-    rows = [
-        [f"The paper's problems, {name}", *map(_with_interval, _over_the_suite(setting))]
-        for setting, name in _SETTINGS.items()
-    ]
+    lines = {
+        "The target, at seven sizes like those it was developed on": _over("target", _PROBLEMS),
+        "The target, at three sizes chosen afterwards": _over("target", UNSEEN),
+        "All tasks, at the seven sizes": _over("multi", _PROBLEMS),
+    }
+    rows = [[name, *map(_with_interval, pairs)] for name, pairs in lines.items()]
     return table(["Auto's compute over that of", "Uniform", "The best of six"], rows)
 
 
@@ -43,18 +49,18 @@ def pronunciation() -> str:
     return table(["Words", *found[0].header], rows, left=2)
 
 
-def against_the_six(setting: str) -> str:
+def against_the_six(setting: str, studies: Mapping[str, str] = _PROBLEMS) -> str:
     def line(study: str, title: str) -> list[str]:
         best, *six = _pairs(study, setting).values()
         cells = (bold(_ratio([pair]), pair is best) for pair in six)
         return [title, _thousands(best.ours), _with_interval([best]), *cells]
 
-    rows = [line(*named) for named in _PROBLEMS.items()]
+    rows = [line(*named) for named in studies.items()]
     return table(["", "Auto", "Over the best", *NAMES.values()], rows)
 
 
-def _over_the_suite(setting: str) -> list[list[Pair]]:
-    return [[_pairs(study, setting)[x] for study in _PROBLEMS] for x in ("uniform", "best")]
+def _over(setting: str, studies: Iterable[str]) -> list[list[Pair]]:
+    return [[_pairs(study, setting)[x] for study in studies] for x in ("uniform", "best")]
 
 
 def _pairs(study: str, setting: str) -> dict[str, Pair]:

@@ -30,7 +30,7 @@ CHANGED = {
         "later_states/learnable-levels",
         "*/grpo*",
     ],
-    "Auto's second version": ["states/auto-*"],
+    "Auto's later versions": ["states/auto-*", "later_states/auto-climbing", "*/auto-on-trial"],
     "no batch holds a row twice": ["loaders/*", "lightning_host/*", "huggingface_hosts/trainer"],
     "Balanced holds its limit": [
         "later_adapters/mixture",

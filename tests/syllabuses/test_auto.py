@@ -184,6 +184,23 @@ def test_it_climbs_and_then_the_goal_decides_what_is_practised():
         assert set(feed(curriculum, 200, score)) == expected
 
 
+@pytest.mark.parametrize(("goal", "is_practised"), [("target", False), ("all", True)])
+def test_on_the_way_to_a_target_a_passed_task_is_left_until_the_rung_stalls(goal, is_practised):
+    curriculum, errors = measured(goal), {0: 0, 1: 0.25, 2: 1, 3: 1}
+    feed(curriculum, 60, errors.get)
+    assert curriculum.stage.rung == 2
+    assert (curriculum.probs()[1] > 0.2) == is_practised
+    feed(curriculum, 600, errors.get)
+    assert curriculum.probs()[1] > 0.3
+
+
+@pytest.mark.parametrize(("goal", "rung"), [("target", 1), ("all", 2)])
+def test_a_rung_that_will_be_left_must_be_better_learned(goal, rung):
+    curriculum = measured(goal)
+    feed(curriculum, 200, {0: 0, 1: 0.5, 2: 1, 3: 1}.get)
+    assert curriculum.stage.rung == rung
+
+
 def test_practice_favours_the_half_learned_task():
     errors = {"learned": 0, "half": 0.5, "hopeless": 1}
     curriculum = auto(tasks=sy.Tasks.named(errors))

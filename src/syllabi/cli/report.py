@@ -1,5 +1,6 @@
 """`syllabi report`, and the summary that `syllabi run` also prints."""
 
+import textwrap
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -145,9 +146,12 @@ def print_verdict(analysis: "Analysis", console: "Console") -> None:
                     pad_edge=False,
                     collapse_padding=True,
                 )
+                _, *columns = zip(block.header, *block.rows, strict=True)
+                room = console.width - sum(max(map(len, column)) + 2 for column in columns)
                 for label, *cells in block.rows:
+                    name = textwrap.fill(label, max(room, 10))  # rich would not break at a hyphen
                     styled = (_text(console, cell, styles[result_in(cell)]) for cell in cells)
-                    grid.add_row(_text(console, label), *styled)
+                    grid.add_row(_text(console, name), *styled)
                 console.print(*[""] * bool(index), grid, sep="\n")
             _say(console, table.note, "dim")
 

@@ -18,7 +18,9 @@ from syllabi.syllabuses.policies import proportional
 
 _FOCUS = 0.85  # the most that the climb and practice take from the broad mix
 _CLIMB = 0.5  # the rung's part of that
-_LEARNED, _LOST = 0.6, 0.8  # the lags at which a rung is passed, and at which it is returned to
+_LEARNED = 0.6  # the lag at which a rung is passed
+_LEFT_BEHIND = 0.3  # the same on the way to a target, where it gets little practice afterwards
+_LOST = 0.2  # the further lag at which a rung is returned to
 _REACH = 0.5  # the target's lag at which the climb is over
 _FAR_AHEAD = 4  # times the lead that a gap must be, for its task to be far behind
 _LEAN = 2  # the target's extra weight in the broad mix, once it is learned
@@ -52,7 +54,8 @@ class Auto(Syllabus, Options):
       least gap that any task has had, or four times that among named tasks. Half goes to the rung
       after the highest that is 40% learned, and half is practice, most of it on whatever is half
       learned. Rungs are every task of a list, or on a grid the 1st, 2nd, 4th, ... and last values
-      of each axis. A task's part fades while its draws bring no progress.
+      of each axis. A task's part fades while its draws bring no progress. For the target, a rung
+      must be 70% learned, and the tasks behind it on every axis are practised only as it stalls.
     - **Finish.** It trains on the target alone while that is half learned and still improving,
       provided that some task has been mastered, or has had a quarter of the target's gap.
     - **Repeats.** Where sizes are known, a task that is past its first epoch, and has had twice the
@@ -64,7 +67,7 @@ class Auto(Syllabus, Options):
     better: Direction
     goal: Annotated[Literal["target", "all"] | None, Option("what is to be learned")] = None
 
-    rule_version = 2
+    rule_version = 3
     traits = Traits(
         yields_to_silence=True,
         stalled=("the climb stalled", "Add easier tasks, or train for longer."),
@@ -92,7 +95,7 @@ class Auto(Syllabus, Options):
             return unmeasured & (state["counts"] == state["counts"][unmeasured].min())
         shares = self._broad_mix(state)
         moved = _focus(state) * shares * progress.trusted(state)
-        shares += moved.sum() * _curriculum(state) - moved
+        shares += moved.sum() * _curriculum(state, self._wants_target(state)) - moved
         if state.tasks.unit == "tokens":  # rows may be classes, whose shares a model learns
             shares /= np.hypot(1, np.fmax(state.supply.epochs, 0) / _STALE)
         return shares
@@ -134,7 +137,7 @@ class Auto(Syllabus, Options):
             return f"{mix} practise what is half learned. {super().explain(state)}"
         ladder, rung = _ladder(state), state["rung"]
         task = int(ladder[rung])
-        wanted = _REACH if task == ladder[-1] else _LEARNED
+        wanted = _REACH if task == ladder[-1] else self._passing_lag(state)
         return (
             f"{mix} climb. On rung {rung + 1} of {len(ladder)} ({state.tasks[task]}), with "
             f"{progress.lags(state)[task]:.0%} of its gap left; it moves on below {wanted:.0%}."
@@ -159,7 +162,8 @@ class Auto(Syllabus, Options):
                 self._end_trial(state, verdict)
         elif state.tasks.kind != "named" and not progress.unmeasured(state).any():
             lags = progress.lags(state)[_ladder(state)[:-1]].tolist()
-            bars = [_LOST if rung < state["rung"] else _LEARNED for rung in range(len(lags))]
+            bar = self._passing_lag(state)
+            bars = [bar + _LOST * (rung < state["rung"]) for rung in range(len(lags))]
             passed = (rung + 1 for rung, lag in enumerate(lags) if lag < bars[rung])
             state["rung"] = max(passed, default=0)
 
@@ -173,6 +177,9 @@ class Auto(Syllabus, Options):
 
     def _wants_target(self, state: State) -> bool:
         return self.goal != "all" and state.tasks.kind != "named"
+
+    def _passing_lag(self, state: State) -> float:
+        return _LEFT_BEHIND if self._wants_target(state) else _LEARNED
 
     def _on_target_alone(self, state: State) -> bool:
         if state["on_trial"] or not self._wants_target(state):
@@ -194,15 +201,20 @@ def _last_gap(state: State) -> float:
     return float(state["gaps"].max() if state.tasks.kind == "named" else state["gaps"][-1])
 
 
-def _curriculum(state: State) -> np.ndarray:
+def _curriculum(state: State, for_target: bool) -> np.ndarray:
     """The rung above what is learned, and practice on what is half learned."""
     lags, hope = progress.lags(state), progress.hope(state)
     climb, offered = np.zeros(len(lags)), _CLIMB * _climbing(state)
     for task in _ladder(state)[state["rung"] :].tolist() if offered else ():
         climb[task] = offered * hope[task]
         offered -= climb[task]  # what a stalled rung loses goes on up, so none can block the way
-    practice = lags * (1 - lags) * hope
-    practice = proportional(practice if practice.any() else progress.trusted(state))
+    half_learned = lags * (1 - lags) * hope
+    practice = proportional(half_learned if half_learned.any() else progress.trusted(state))
+    if for_target and climb.any():
+        # A network that perfects every task behind it is then slow to finish the target.
+        rung, places = _ladder(state)[state["rung"]], state.tasks.coordinates
+        ahead = half_learned * (places >= places[rung]).any(1)
+        practice += hope[rung] * (proportional(ahead if ahead.any() else climb) - practice)
     shares: np.ndarray = climb + (1 - climb.sum()) * practice
     return shares
 

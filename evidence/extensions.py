@@ -18,7 +18,7 @@ _SIGNALS = {
 def full_size() -> str:
     evidence, rows = results.at_full_size(), []
     for label, name in _NAMES.items():
-        for run in evidence.curves.runs_of(label, "target"):
+        for run in sorted(evidence.curves.runs_of(label, "target"), key=lambda run: run.seed):
             lowest = run.columns["target"].min()
             spent = number(run.last("step")), time(run.last("compute"), "compute")
             solved = "**yes**" if evidence.scoring.is_solved(lowest) else "no"

@@ -84,7 +84,7 @@ def test_a_notebook_gets_the_verdict_and_no_script(written):
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
 def test_the_terminal_gets_plain_labels_within_80_columns(written, encoding):
     table, names = written.tables[0], ["é" * 90, "-".join(["hyphen"] * 12)]
-    long = dataclasses.replace(table, rows=[[name, *table.rows[0][1:]] for name in names])
+    long = dataclasses.replace(table, rows=[*table.rows, *([x, *table.rows[0][1:]] for x in names)])
     output = io.TextIOWrapper(io.BytesIO(), encoding)
     print_report(
         dataclasses.replace(written, tables=[table, long]),
@@ -94,11 +94,7 @@ def test_the_terminal_gets_plain_labels_within_80_columns(written, encoding):
     *lines, last = output.read().splitlines()
     assert max(map(len, lines)) <= 80
     assert any(line.startswith("[red]<b>x</b> [2J") and "undecided" in line for line in lines)
-    assert {line.split()[0][-7:] for line in lines if "hyp" in line} <= {
-        "hyphen-",
-        "-hyphen",
-        "hyphen",
-    }
+    assert "".join(lines).count("hyphen") == 12  # none is broken
     assert last == f"Report: {written.path}"
 
 

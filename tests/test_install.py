@@ -30,7 +30,12 @@ def test_the_wheel_holds_every_file_of_the_package(wheel):
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, wheel, tmp_path_factory):
+def source(request, wheel):
+    return wheel if request.param == "wheel" else f"git+{ROOT.as_uri()}"
+
+
+@pytest.fixture(scope="module")
+def installed(source, tmp_path_factory):
     """Runs a command where syllabi is freshly installed, with its dependencies borrowed."""
     folder = tmp_path_factory.mktemp("env")
     venv.create(folder)
@@ -43,7 +48,6 @@ def installed(request, wheel, tmp_path_factory):
         assert result.returncode == 0, result.stderr
         return " ".join(result.stdout.split())
 
-    source = wheel if request.param == "wheel" else f"git+{ROOT.as_uri()}"
     alone = ["--no-deps", "--no-build-isolation", "--ignore-installed"]
     run("python", "-m", "pip", "install", *alone, source)
     assert Path(run("python", "-c", "import syllabi; print(syllabi.__file__)")).is_relative_to(
@@ -87,9 +91,9 @@ def test_an_install_runs_the_papers_six_syllabuses(installed, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_plain_install_runs_the_quickstart_to_a_verdict(wheel, tmp_path):
+def test_a_plain_install_runs_the_quickstart_to_a_verdict(source, tmp_path):
     venv.create(tmp_path / "env", with_pip=True)
-    install = [tmp_path / "env/bin/pip", "install", "-c", ROOT / "constraints.txt", wheel]
+    install = [tmp_path / "env/bin/pip", "install", "-c", ROOT / "constraints.txt", source]
     subprocess.run(install, check=True, cwd=tmp_path)
     subprocess.run([tmp_path / "env/bin/syllabi", "run", "first-verdict"], check=True, cwd=tmp_path)
     verdict = (tmp_path / "results/first-verdict/summary.md").read_text()

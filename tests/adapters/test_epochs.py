@@ -13,6 +13,7 @@ from torch.utils.data import (
     DataLoader,
     RandomSampler,
     SubsetRandomSampler,
+    TensorDataset,
     WeightedRandomSampler,
 )
 from transformers import ProgressCallback
@@ -86,6 +87,18 @@ def test_each_epoch_ends_with_the_schedule_where_it_would_have_been(kind, accumu
     if accumulated == 1:
         assert [x[1] for x in short.trained[10:15]] == [x[1] for x in whole.trained[10:20:2]]
     assert capsys.readouterr().err.count("21 steps in place of 40, which is 48% fewer") == 1
+
+
+def test_the_last_word_says_where_the_suspects_are(capsys):
+    labels = torch.arange(1_000) % 10
+    rows = DataLoader(TensorDataset(torch.arange(1_000), labels), 50, shuffle=True)
+    loader = CurriculumLoader(rows, sy.AutoSelect(), epochs=6)
+    for epoch in range(6):
+        for pick, (row, _) in loader:
+            learnt = torch.where(row < 100, 6.0, 0.05) + 0.01 * (row % 7)
+            loader.weighted_loss(pick, learnt if epoch else torch.full_like(learnt, 2.3))
+    assert "curriculum.suspect_table() lists them" in capsys.readouterr().err
+    assert sorted(loader.curriculum.suspect_table()["row"]) == list(range(100))
 
 
 @pytest.mark.parametrize("stop", [4, 10, 12, 15])

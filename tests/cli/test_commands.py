@@ -46,6 +46,15 @@ def test_init_writes_a_valid_study_and_never_overwrites(tmp_path, monkeypatch, n
     assert main(["init", name]) == 2 and path.read_text() == "edited"
 
 
+def test_the_templates_lines_for_a_script_are_a_whole_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["init", "mine"])
+    lines = re.search(r"^# command = .*?\n\n", Path("mine.toml").read_text(), re.M | re.S)[0]
+    Path("mine.toml").write_text(re.sub(r"(?m)^# ", "", lines))
+    Path("train.py").touch()
+    assert len(Plan(load_study("mine.toml")).jobs) == 12
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

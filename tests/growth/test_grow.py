@@ -64,6 +64,12 @@ def test_it_says_what_size_it_is_at_and_what_that_has_saved():
     assert "84% less work" in grow.explain()
 
 
+def test_several_arguments_are_one_batch_and_one_step():
+    grow, tokens = sy.Grow("length", steps=100), torch.arange(2 * 513).view(2, 513)
+    inputs, targets = grow(tokens[:, :-1], tokens[:, 1:])
+    assert inputs.shape == (32, 32) and torch.equal(targets, inputs + 1) and grow.step == 1
+
+
 def test_it_moves_no_global_generator():
     before = torch.get_rng_state()
     lengths(sy.Grow("length", 50, syllabus=sy.Uniform()), 50)

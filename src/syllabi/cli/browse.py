@@ -13,7 +13,7 @@ New here? `syllabi run first-verdict` ends in a verdict within a few minutes.
 
 Five jobs, each with its guide in the manual's docs/guides:
 
-1. Train on one data set faster: syllabi.Selection (selection.md)
+1. Finish sooner: syllabi.Grow (growing.md), syllabi.AutoSelect (selection.md)
 2. Mix sources: syllabi.Mixture (mixing.md)
 3. Climb a ladder of tasks: syllabi.Curriculum (ladders.md, rl.md)
 4. Get a verdict: syllabi report LOGS, syllabi run STUDY (verdict.md)

@@ -82,7 +82,9 @@ class Epochs:
             saved = f"{step:,} steps in place of {whole:,}, which is {1 - step / whole:.0%} fewer"
         else:
             saved = f"all {step:,} steps, and none was saved"
-        return f"Training has taken {saved}. {self._chooser.explain()}"
+        # Whoever gave a bare selector finds its selection only as the adapter's `curriculum`.
+        why = self._chooser.explain().replace("suspect_table()", "curriculum.suspect_table()")
+        return f"Training has taken {saved}. {why}"
 
     def finish(self, step: int) -> None:
         """Tell the user, once for all ranks, if the chooser could have saved anything."""

@@ -307,7 +307,7 @@ def _table(runs: list[Run], logs: Sequence[Log], notes: list[str]) -> Curves:
     if not curves.settings:
         raise InputError(f"{logs[0].path} has no scores. Give a row for each evaluation.")
     unused = [
-        f"The {axis} column is not used, because it is empty or zero for some evaluations."
+        f"The {axis} column is not used, because not every run has a running total in it."
         for axis in AXES
         if axis not in curves.axes and any(np.isfinite(run.columns[axis]).any() for run in runs)
     ]

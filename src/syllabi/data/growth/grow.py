@@ -57,10 +57,13 @@ class Grow:
             check_number("Grow", "steps", steps, whole=True, at_least=1)
         self.plan(steps)
 
-    def __call__(self, batch: Any) -> Any:
-        """Take one step, and return `batch` at that step's size, in the form that it came in."""
+    def __call__(self, batch: Any, *rest: Any) -> Any:
+        """Take one step, and return `batch` at that step's size, in the form that it came in.
+
+        Several arguments are one batch, as in `x, y = grow(x, y)`.
+        """
         self.reach(self.step)
-        return self.cut(batch).batch
+        return self.cut((batch, *rest) if rest else batch).batch
 
     def observe(self, **metrics: Any) -> None:
         """Give training feedback on the latest step, for a syllabus that needs it."""

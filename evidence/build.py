@@ -46,7 +46,6 @@ _AUTO: dict[str, Callable[[], str]] = {
     "target": partial(auto_tables.against_the_six, "target"),
     "unseen": partial(auto_tables.against_the_six, "target", auto_tables.UNSEEN),
     "all tasks": partial(auto_tables.against_the_six, "multi"),
-    "pronunciation": auto_tables.pronunciation,
 }
 TABLES = {
     "evidence/growth.md": fair.GROWTH,
@@ -56,6 +55,7 @@ TABLES = {
     "evidence/rl.md": fair.RL,
     "evidence/replication.md": _REPLICATION,
     "evidence/replication-claims.md": _CLAIMS,
+    "evidence/syllabuses.md": {"pronunciation": extensions.pronunciation},
     "evidence/auto.md": _AUTO,
     "guides/auto.md": {"headline": auto_tables.headline},
 }
@@ -70,6 +70,7 @@ def with_fresh_tables(page: str) -> str:
 def figures() -> Iterator[tuple[str, Figure]]:
     studies = {f"small-{x}": results.weighed(f"small-{x}") for x in (*SUITE, "ntm")}
     studies["full-repeat-copy"] = results.at_full_size()
+    studies["pronunciation"] = results.on_words()
     for study, evidence in studies.items():
         palette = Palette(evidence.curves.labels, ["none", "uniform"])
         yield study, learning_curves(evidence.panels["compute"], palette)

@@ -4,6 +4,7 @@ from evidence import findings, results
 from evidence.markdown import table
 from evidence.studies import NAMES
 from evidence.tables import solving
+from syllabi.curves.stats.summary import SummaryRow
 from syllabi.report.text.wording import number, time
 
 _NAMES = NAMES | {"auto": "Auto"}
@@ -37,6 +38,20 @@ def on_the_ntm() -> str:
 def variational() -> str:
     rows = [[name, *_cells("variational", "target", label)] for label, name in _SIGNALS.items()]
     return table(["", "Target", "Speed-up"], rows)
+
+
+def pronunciation() -> str:
+    def cells(x: SummaryRow) -> list[str]:
+        gap = (x.difference, x.difference_low, x.difference_high)
+        if None in gap:
+            return [f"{x.final:.1%}", ""]
+        points = [f"{100 * value:+.1f}" for value in gap]
+        return [f"{x.final:.1%}", "{} ({} to {}), {}".format(*points, x.result)]
+
+    found = [x for x in results.on_words().analysis.summary if x.axis == "compute"]
+    target, every = ([x for x in found if x.setting == name] for name in ("target", "multi"))
+    rows = [[a.syllabus, *cells(a), *cells(b)] for a, b in zip(target, every, strict=True)]
+    return table(["Syllabus", "14 letters", "Difference", "All lengths", "Difference"], rows)
 
 
 def six_items() -> str:

@@ -42,6 +42,13 @@ def at_full_size() -> Evidence:
     return weigh(curves, folders[0].scorings[0], "uniform")
 
 
+@functools.cache
+def on_words() -> Evidence:
+    """The runs of the pronunciation example, with those that shuffle its words."""
+    files = [CURVES / f"pronunciation{end}.csv" for end in ("", "-shuffled")]
+    return weigh(read_logs(files).curves, definition("pronunciation").scoring.over(None), "uniform")
+
+
 def row(
     study: str, setting: str, label: str, axis: str = "compute", baseline: str | None = None
 ) -> SummaryRow:

@@ -5,10 +5,9 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import syllabi as sy
 from evidence import results
 from evidence.markdown import bold, table
-from evidence.studies import CURVES, FINELY_EVALUATED, NAMES, SUITE, SYLLABUSES
+from evidence.studies import FINELY_EVALUATED, NAMES, SUITE, SYLLABUSES
 from evidence.tables import TITLES, in_thousands
 from syllabi.curves.stats.inference import compare
 from syllabi.curves.stats.sample import Sample
@@ -38,15 +37,6 @@ def headline() -> str:
     }
     rows = [[name, *map(_with_interval, pairs)] for name, pairs in lines.items()]
     return table(["Auto's compute over that of", "Uniform", "The best of six"], rows)
-
-
-def pronunciation() -> str:
-    """The report's own tables, one under the other."""
-    files = [CURVES / f"pronunciation{end}.csv" for end in ("", "-shuffled")]
-    found = sy.analyse(files, baseline="shuffling", better="lower").tables
-    named = zip(("14 letters", "All lengths"), found, strict=True)
-    rows = [[words, *row] for words, each in named for row in each.rows]
-    return table(["Words", *found[0].header], rows, left=2)
 
 
 def against_the_six(setting: str, studies: Mapping[str, str] = _PROBLEMS) -> str:

@@ -26,6 +26,15 @@ def test_the_pages_figures_come_from_the_curves():
         assert lines(build.render(figure)) == lines(stored) != [], "run `make evidence`"
 
 
+def test_the_lead_at_full_size_comes_from_the_logs():
+    summary = results.at_full_size().analysis.summary
+    (row,) = (x for x in summary if x.axis == "compute" and x.result == "better")
+    page = " ".join((build.DOCS / "evidence/replication.md").read_text("utf-8").split())
+    interval = f"({row.speedup_low:.2f} to {row.speedup_high:.2f})"
+    assert row.syllabus == "look-back-and-forward"
+    assert f"{row.speedup:.2f} times as fast in compute {interval}" in page
+
+
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_planned_run_is_stored_to_its_end(name):
     study, runs = results.definition(name), results.weighed(name).curves.runs

@@ -6,7 +6,6 @@ The logs are synthetic, and each report is made from cold in a process of its ow
 logs take about 1 GB of temporary disk.
 """
 
-import json
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,9 @@ import syllabi as sy
 from syllabi.runlog.journal import Journal
 from syllabi.runlog.log import LOG_NAME, append_events
 from syllabi.runlog.records import run_folder
+from syllabi.study.config.plan import Plan
+from syllabi.study.config.study_file import load_study
+from syllabi.study.storage.folder import write_manifest
 
 TASKS = sy.Tasks.grid(length=range(1, 14), repeats=range(1, 14))
 SCORING = sy.Scoring("bit_errors", "lower", solved=0.2)
@@ -55,15 +57,9 @@ def write_run(folder: Path, label: str, seed: int, evaluations: int) -> None:
 
 
 def write_study(folder: Path, evaluations: int) -> None:
-    manifest = {
-        "format": 1,
-        "name": "paper-sized",
-        "labels": LABELS,
-        "seeds": list(range(SEEDS)),
-        "study": {"training": {"steps": (evaluations - 1) * STEPS_BETWEEN}},
-        "scoring": vars(SCORING),
-    }
-    (folder / "study.json").write_text(json.dumps(manifest))
+    steps = (evaluations - 1) * STEPS_BETWEEN
+    study = load_study("paper-repeat-copy", [f"training={{steps={steps}}}"])
+    write_manifest(folder, Plan(study).manifest, starting=True)
     for label in LABELS:
         for seed in range(SEEDS):
             write_run(folder, label, seed, evaluations)

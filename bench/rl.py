@@ -62,7 +62,8 @@ def bare(vector: Callable, make: Callable, stack: ExitStack) -> Any:
 
 
 def ours(vector: Callable, make: Callable, stack: ExitStack) -> Any:
-    envs = vector([lambda: ApplyTask(make(), success=lambda reward, info: reward > 0)] * LANES)
+    alike = partial(ApplyTask, options=lambda task: {}, success=lambda reward, info: reward > 0)
+    envs = vector([lambda: alike(make())] * LANES)
     curriculum = sy.Curriculum(sy.Tasks.grid(unread=range(TASKS)), sy.Learnability())
     record = Recorder(stack.enter_context(tempfile.TemporaryDirectory()))
     wrapper = CurriculumVecEnv if isinstance(envs, VecEnv) else CurriculumVectorEnv

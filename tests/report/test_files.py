@@ -98,6 +98,19 @@ def test_the_terminal_gets_plain_labels_within_80_columns(written, encoding):
     assert last == f"Report: {written.path}"
 
 
+@pytest.mark.parametrize(("width", "has_median"), [(80, False), (120, True)])
+def test_the_median_gives_way_before_a_name_is_broken(written, width, has_median):
+    header = ["Method", "Solved", "Median", "Mean", "Speed-up", "Interval", "Result"]
+    cells = ["0/3", "not reached", "412k ± 16.1k", "score -18.7", "-65.8 to +28.6", "undecided"]
+    table = dataclasses.replace(
+        written.tables[0], header=header, rows=[["prediction-gain", *cells]]
+    )
+    output = io.StringIO()
+    print_report(dataclasses.replace(written, tables=[table]), Console(file=output, width=width))
+    (line,) = (line for line in output.getvalue().splitlines() if "prediction-gain" in line)
+    assert "-65.8 to +28.6" in line and ("not reached" in line) == has_median
+
+
 @pytest.mark.slow
 def test_only_changed_figures_are_rendered_again_and_stale_ones_go(tmp_path):
     source = tmp_path / "log.csv"

@@ -132,7 +132,7 @@ def print_verdict(analysis: "Analysis", console: "Console") -> None:
         for table in analysis.tables:
             console.print()
             _say(console, table.title, "bold")
-            for index, block in enumerate(table.blocks(console.width)):
+            for index, block in enumerate(table.within(console.width).blocks(console.width)):
                 first, *names = (_text(console, name) for name in block.header)
                 sides = zip(names, block.alignment[1:], strict=True)
                 grid = Table(

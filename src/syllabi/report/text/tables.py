@@ -51,9 +51,15 @@ class Table:
         hidden = _DETAILS if self.header[-1] == "Result" else ()
         return self._with([i for i, name in enumerate(self.header) if name not in hidden])
 
+    def within(self, width: int) -> "Table":
+        """Without the median, which decides nothing, if the arms' names need its room."""
+        fits = sum(self._widths) + 2 * (len(self.header) - 1) <= width
+        spare = () if fits or self.header[-1] != "Result" else ("Median",)
+        return self._with([i for i, name in enumerate(self.header) if name not in spare])
+
     def blocks(self, width: int) -> Iterator["Table"]:
         """A column for each group may not fit in `width` characters, so go on in a block below."""
-        widths = [max(map(len, column)) + 2 for column in zip(self.header, *self.rows, strict=True)]
+        widths = [each + 2 for each in self._widths]
         block: list[int] = []
         for index in range(1, len(widths)):
             full = sum(widths[i] for i in (0, *block, index)) > width
@@ -63,13 +69,16 @@ class Table:
             block.append(index)
         yield self._with([0, *block])
 
+    @property
+    def _widths(self) -> list[int]:
+        return [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+
     def _with(self, columns: Sequence[int]) -> "Table":
         header, *rows = ([row[i] for i in columns] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows)
 
     def __str__(self) -> str:
-        rows = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        rows, widths = [self.header, *self.rows], self._widths
         pads = [str.ljust if side == "l" else str.rjust for side in self.alignment]
         cells = (zip(pads, row, widths, strict=True) for row in rows)
         lines = ("  ".join(pad(cell, width) for pad, cell, width in row).rstrip() for row in cells)

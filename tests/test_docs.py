@@ -75,8 +75,7 @@ def test_pages_that_the_code_names_exist():
 
 @pytest.mark.parametrize("first_seed", [0, 1000, 2000])
 def test_the_quickstarts_table_follows_from_its_stored_curves(first_seed):
-    curves = ROOT / f"evidence/quickstart/seeds-from-{first_seed}.csv"
-    summary = sy.analyse(curves, solved_below=0.2).summary
+    summary = sy.analyse(ROOT / f"evidence/quickstart/seeds-from-{first_seed}").summary
     (row,) = (row for row in summary if row.axis == "compute" and row.syllabus != "uniform")
     cells = f"{row.speedup:.2f} ({row.speedup_low:.2f} to {row.speedup_high:.2f}) | {row.result}"
     assert cells in (ROOT / "docs/evidence/quickstart.md").read_text("utf-8")

@@ -146,8 +146,7 @@ def print_verdict(analysis: "Analysis", console: "Console") -> None:
                     pad_edge=False,
                     collapse_padding=True,
                 )
-                _, *columns = zip(block.header, *block.rows, strict=True)
-                room = console.width - sum(max(map(len, column)) + 2 for column in columns)
+                room = console.width - sum(each + 2 for each in block.widths[1:])
                 for label, *cells in block.rows:
                     name = textwrap.fill(label, max(room, 10))  # rich would not break at a hyphen
                     styled = (_text(console, cell, styles[result_in(cell)]) for cell in cells)

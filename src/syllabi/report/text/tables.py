@@ -1,7 +1,7 @@
 """The summary as tables of text, for the page, the terminal and a paper alike."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
@@ -46,20 +46,23 @@ class Table:
         columns = len(self.header)
         return f"l{'r' * (columns - 2)}l" if self.header[-1] == "Result" else "l" * columns
 
+    @property
+    def widths(self) -> list[int]:
+        """The length of each column's longest cell."""
+        return [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+
     def brief(self) -> "Table":
         """Without the columns that only the page has room for."""
-        hidden = _DETAILS if self.header[-1] == "Result" else ()
-        return self._with([i for i, name in enumerate(self.header) if name not in hidden])
+        return self._without(_DETAILS)
 
     def within(self, width: int) -> "Table":
         """Without the median, which decides nothing, if the arms' names need its room."""
-        fits = sum(self._widths) + 2 * (len(self.header) - 1) <= width
-        spare = () if fits or self.header[-1] != "Result" else ("Median",)
-        return self._with([i for i, name in enumerate(self.header) if name not in spare])
+        fits = sum(self.widths) + 2 * (len(self.header) - 1) <= width
+        return self if fits else self._without(["Median"])
 
     def blocks(self, width: int) -> Iterator["Table"]:
         """A column for each group may not fit in `width` characters, so go on in a block below."""
-        widths = [each + 2 for each in self._widths]
+        widths = [each + 2 for each in self.widths]
         block: list[int] = []
         for index in range(1, len(widths)):
             full = sum(widths[i] for i in (0, *block, index)) > width
@@ -69,16 +72,17 @@ class Table:
             block.append(index)
         yield self._with([0, *block])
 
-    @property
-    def _widths(self) -> list[int]:
-        return [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+    def _without(self, names: Collection[str]) -> "Table":
+        """Only a table of results loses columns, since in the others a group may have any name."""
+        hidden = names if self.header[-1] == "Result" else ()
+        return self._with([i for i, name in enumerate(self.header) if name not in hidden])
 
     def _with(self, columns: Sequence[int]) -> "Table":
         header, *rows = ([row[i] for i in columns] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows)
 
     def __str__(self) -> str:
-        rows, widths = [self.header, *self.rows], self._widths
+        rows, widths = [self.header, *self.rows], self.widths
         pads = [str.ljust if side == "l" else str.rjust for side in self.alignment]
         cells = (zip(pads, row, widths, strict=True) for row in rows)
         lines = ("  ".join(pad(cell, width) for pad, cell, width in row).rstrip() for row in cells)
